@@ -1,12 +1,17 @@
 """The one way that kernels are compiled."""
 
+import hashlib
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -22,10 +27,10 @@ _OPTIONS: dict[str, Any] = {
 
 def kernel(function: Function) -> Function:
     """Compile `function` on its first call, and keep the result on disk where that is possible."""
-    try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # neither the package nor the home folder can be written to
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # neither the package nor the home folder can be written to
+        dispatcher._cache = _Cache(function)
+    return cast(Function, dispatcher)
 
 
 def helper(function: Function) -> Function:
@@ -39,6 +44,28 @@ def helper(function: Function) -> Function:
         "_nrt": False,
     }
     return cast(Function, numba.njit(**options)(function))
+
+
+class _Cache(FunctionCache):
+    """What `cache=True` gives, with two changes. They are why numba has a narrow upper bound."""
+
+    def _index_key(self, sig: Any, codegen: Any) -> tuple:
+        # numba watches only a kernel's own file, and would miss an upgrade of what it calls.
+        return *super()._index_key(sig, codegen), _package_digest()
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # numba would first import all that it can compile, which is a third of our start-up.
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+        return None
+
+
+@cache
+def _package_digest() -> str:
+    """Of this package's source, which holds every helper and constant that kernels share."""
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
 
 
 @cache
