@@ -1,6 +1,7 @@
 """Faces in one frame."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from depthmark.detectors import cascades
 from depthmark.detectors.budget import Budget
 from depthmark.detectors.face import LANDMARKS, PRONASALE, Face
 from depthmark.detectors.fit.model import extended
-from depthmark.detectors.fit.shapes import Shapes
+from depthmark.detectors.fit.shape import Shape
 from depthmark.detectors.fit.stage import Fit
 from depthmark.detectors.model import Model, shipped_model
 from depthmark.detectors.range_image import RangeImage, range_image
@@ -80,7 +81,7 @@ class Detector:
             return [cascade_face(i, names, face, image, camera) for i, face in enumerate(found, 1)]
         search = Search(self.model, image, in_bands=self._budget.limited)
         fits = search.resume(image, (), self._budget, fallback=True)
-        fits.sort(key=lambda fit: fit.shapes.points[0, PRONASALE, 2])
+        fits.sort(key=lambda fit: fit.shape.nose_mm[2])
         fits = [self.with_point_sets(image, fit, new=True) for fit in fits]
         return [self.report(i, fit, image, camera) for i, fit in enumerate(fits, 1)]
 
@@ -90,34 +91,36 @@ class Detector:
         cone = (600 + 2 * np.hypot(rows, columns)).astype(np.float32)
         camera, tip_mm = Camera(fx=300, fy=300), np.array([[0, 0, 600]], np.float32)
         self.detect(cone, camera)
-        image, stage = range_image(cone, camera), self.model.fit.pose
+        image = range_image(cone, camera)
         cascades.find_landmarks(image, self.model.cascades, tip_mm[0])
         if self.method == "fit":
-            fit = stage(image, self.model.fit.start_at(tip_mm))
+            fit = self.model.fit.finish(image, *self.model.fit.start_at(tip_mm))
             self.report(0, self.with_point_sets(image, fit, new=True), image, camera)
-            Smoother(fit.shapes)(fit.shapes, fit.errors_mm[0], 1.0)
+            Smoother(fit.shape)(fit.shape, fit.errors_mm, 1.0)
+            self.model.fit.pose.patches.features(image, fit.shape)  # as a tracker's Likeness does
 
     def with_point_sets(self, image: RangeImage, fit: Fit, new: bool) -> Fit:
-        """One face's `fit` with the further landmarks, which cascades start if it is `new`."""
+        """`fit` with the further landmarks, which cascades start if it is `new`."""
         if not self._point_sets:
             return fit
         hits_mm, count = {}, len(LANDMARKS)
         if new and self._extra_cascades:
-            nose_mm, trained = fit.shapes.points[0, PRONASALE], self.model.cascades
+            nose_mm, trained = fit.shape.points[PRONASALE], self.model.cascades
             found_mm = cascades.find_landmarks(image, trained, nose_mm, extras=True)
             hits_mm = dict(zip(trained.extras, found_mm[PRONASALE + 1 :], strict=True))
-        points, errors_mm = [fit.shapes.points], [fit.errors_mm]
+        points, errors_mm = [fit.shape.points], [fit.errors_mm]
         for further in self._point_sets:
-            start = extended(fit.shapes, further.blends, further.offsets_mm)
+            start = extended(fit.shape, further.blends, further.offsets_mm)
             if further.names[0] in hits_mm:
                 own_mm = [hits_mm[name] for name in further.names]
-                start = drawn_to(start, np.vstack([start.points[0, :count], own_mm]))
+                start = drawn_to(start, np.vstack([start.points[:count], own_mm]))
             fitted = further.stage(image, start)
-            points.append(fitted.shapes.points[:, count:])
-            errors_mm.append(fitted.errors_mm[:, count:])
-        shapes = Shapes(fit.shapes.axes, np.concatenate(points, axis=1))
-        return fit._replace(shapes=shapes, errors_mm=np.concatenate(errors_mm, axis=1))
+            points.append(fitted.shape.points[count:])
+            errors_mm.append(fitted.errors_mm[count:])
+        shape = Shape(fit.shape.axes, np.concatenate(points))
+        return replace(fit, shape=shape, errors_mm=np.concatenate(errors_mm))
 
     def report(self, face_id: int, fit: Fit, image: RangeImage, camera: Camera) -> Face:
-        """The Face for one face's whole `fit`."""
-        return fitted_face(face_id, self.landmark_names, fit, self.model.fit, image, camera)
+        """The Face for a whole `fit`."""
+        error_terms = fit.error_terms or self.model.fit.error_terms
+        return fitted_face(face_id, self.landmark_names, fit, error_terms, image, camera)

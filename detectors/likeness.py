@@ -4,7 +4,7 @@ import numpy as np
 
 from depthmark.detectors.face import LANDMARKS
 from depthmark.detectors.fit.probes import PATCH_SIDE, PROBES, Patches
-from depthmark.detectors.fit.shapes import Shapes
+from depthmark.detectors.fit.shape import Shape
 from depthmark.detectors.fit.stage import Fit
 from depthmark.detectors.range_image import RangeImage
 
@@ -35,17 +35,17 @@ class Likeness:
 
     def add(self, image: RangeImage, fit: Fit) -> None:
         """Take in one face's `fit`."""
-        patches, shape = self._patches, fit.shapes
+        patches, shape = self._patches, fit.shape
         # The mean face keeps its own size, since size tells people apart too.
-        rotation = shape.axes / shape.sizes[0]
-        points = patches.mean_points @ rotation.mT
-        points += (shape.points - points)[0, _STEADY_POINTS].sum(axis=0) / len(_STEADY_POINTS)
-        features = patches.features(image, Shapes(rotation, points))[0, :-1]
+        rotation = shape.axes / np.linalg.norm(shape.axes[0])
+        points = patches.mean_points @ rotation.T
+        points += (shape.points - points)[_STEADY_POINTS].sum(axis=0) / len(_STEADY_POINTS)
+        features = patches.features(image, Shape(rotation, points))[:-1]
         distances_mm = features[:, :PROBES] * patches.softness_mm[:, None] / 2
         seen = (features[:, PROBES:] == 0) & (distances_mm != 0)
         self._total_mm = _MEMORY * self._total_mm + _pooled(seen * distances_mm)[self._steady]
         self._weight = _MEMORY * self._weight + _pooled(seen)[self._steady]
-        self._error_mm = float(fit.errors_mm[0, _STEADY_POINTS].sum()) / len(_STEADY_POINTS)
+        self._error_mm = float(fit.errors_mm[_STEADY_POINTS].sum()) / len(_STEADY_POINTS)
 
     def difference(self, other: "Likeness") -> float:
         """How far the surfaces lie apart, against what one face would show: under 1 is the same."""

@@ -172,7 +172,9 @@ def _read_stage(arrays: Mapping[str, np.ndarray], points: int) -> Stage:
         groups, inputs = 1, groups * outputs
     if len(layers) < 2 or inputs != 5 + 4 * points:
         raise ValueError("a stage has the wrong number of outputs")
-    return Stage(patches, tuple(layers), bool(arrays["rigid"]))
+    if (rigid := bool(arrays["rigid"])) and points != len(LANDMARKS):
+        raise ValueError("a stage of further points is rigid")
+    return Stage(patches, tuple(layers), rigid)
 
 
 def _floats(arrays: Mapping[str, np.ndarray], key: str, *shape: int) -> np.ndarray:

@@ -9,7 +9,6 @@ from depthmark.calibration import Camera
 from depthmark.detectors.cascades import CascadeFace
 from depthmark.detectors.compiled import kernel
 from depthmark.detectors.face import PRONASALE, Face, Landmark, Pose
-from depthmark.detectors.fit.model import ShapeFit
 from depthmark.detectors.fit.stage import Fit
 from depthmark.detectors.range_image import RangeImage
 
@@ -22,21 +21,20 @@ def fitted_face(
     face_id: int,
     names: Sequence[str],
     fit: Fit,
-    stages: ShapeFit,
+    error_terms: tuple[float, float],
     image: RangeImage,
     camera: Camera,
 ) -> Face:
-    """The Face for one face's `fit`, whose points have `names`."""
-    shape, errors_mm, log_odds = fit.shapes, fit.errors_mm[0], float(fit.log_odds[0])
-    rotation, table = np.empty((3, 3)), np.empty((len(names), 7))
-    scale, floor_mm = stages.error_terms_at(image, shape.points[0, PRONASALE])
-    _tabulate(*image, shape.axes[0], shape.points[0], errors_mm, scale, floor_mm, rotation, table)
-    xyz, uv = table[:, :3], table[:, 3:5]
+    """The Face for a `fit` whose points have `names`."""
+    rotation, xyz, uv = np.empty((3, 3)), np.empty((len(names), 3)), np.empty((len(names), 2))
+    errors_mm, measured = np.empty(len(names)), np.empty(len(names), bool)
+    filled = rotation, xyz, uv, errors_mm, measured
+    _tabulate(*image, *fit.shape, fit.errors_mm, *error_terms, *filled)
     if camera.rotate or camera.distortion:
         rotation = camera.from_upright @ rotation
         xyz, uv = _in_input_frame(xyz, image, camera)
-    landmarks = map(Landmark, xyz, uv, table[:, 5].tolist(), (table[:, 6] > 0).tolist())
-    confidence = 0.5 + 0.5 * math.tanh(log_odds / 2)
+    landmarks = map(Landmark, xyz, uv, errors_mm.tolist(), measured.tolist())
+    confidence = 0.5 + 0.5 * math.tanh(fit.log_odds / 2)
     pose = Pose(rotation, xyz[PRONASALE].copy())
     return Face(face_id, confidence, pose, dict(zip(names, landmarks, strict=True)))
 
@@ -69,13 +67,16 @@ def _tabulate(
     unit_mm: float,
     axes: np.ndarray,
     points: np.ndarray,
-    errors_mm: np.ndarray,
+    fit_errors_mm: np.ndarray,
     error_scale: float,
     error_floor_mm: float,
     rotation: np.ndarray,
-    table: np.ndarray,
+    xyz: np.ndarray,
+    uv: np.ndarray,
+    errors_mm: np.ndarray,
+    measured: np.ndarray,
 ) -> None:
-    """Fill `rotation` (3, 3) from `axes`, and `table` (n, 7) with xyz, uv, error and measured."""
+    """Fill `rotation` (3, 3) from `axes`, and the arrays after it with each Landmark's fields."""
     for row in range(3):  # Gram-Schmidt, as smoothing and float32 leave the axes a little skew
         x, y, z = np.float64(axes[row, 0]), np.float64(axes[row, 1]), np.float64(axes[row, 2])
         for above in range(row):
@@ -89,7 +90,7 @@ def _tabulate(
         x, y, z = np.float64(points[n, 0]), np.float64(points[n, 1]), np.float64(points[n, 2])
         u, v = x / z * fx + cx, y / z * fy + cy
         coarseness = max(1.0, z / min(fx, fy) / _COARSEST_TRAINED_MM)
-        error_mm = np.hypot(error_scale * errors_mm[n], error_floor_mm) * coarseness
+        errors_mm[n] = np.hypot(error_scale * fit_errors_mm[n], error_floor_mm) * coarseness
         # On a steep or noisy surface the pixel itself may miss, so its neighbours count too.
         on_surface = False
         for neighbour in range(9):
@@ -102,5 +103,4 @@ def _tabulate(
                 break
             if abs(surface_mm - z) < _ON_SURFACE_MM:
                 on_surface = True
-        for i, value in enumerate((x, y, z, u, v, error_mm, 1.0 if on_surface else 0.0)):
-            table[n, i] = value
+        xyz[n, 0], xyz[n, 1], xyz[n, 2], uv[n, 0], uv[n, 1], measured[n] = x, y, z, u, v, on_surface

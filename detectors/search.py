@@ -9,7 +9,7 @@ import numpy as np
 from depthmark.detectors.budget import Budget
 from depthmark.detectors.cascades import find_heads, find_landmarks, find_noses
 from depthmark.detectors.face import PRONASALE
-from depthmark.detectors.fit.shapes import Shapes
+from depthmark.detectors.fit.shape import Shape
 from depthmark.detectors.fit.stage import Fit
 from depthmark.detectors.model import Model
 from depthmark.detectors.range_image import RangeImage
@@ -44,13 +44,13 @@ class Search:
         return self._next is None
 
     def resume(
-        self, image: RangeImage, noses_mm: Iterable[np.ndarray], budget: Budget, *, fallback: bool
+        self, image: RangeImage, noses_mm: Iterable[list[float]], budget: Budget, *, fallback: bool
     ) -> list[Fit]:
-        """Go on in `image`, away from the known `noses_mm`, and return new faces, one in each Fit.
+        """Go on in `image`, away from the known `noses_mm`, and return the new faces.
 
         It stops when the `budget` does or, unless `fallback` is true, after the noses.
         """
-        self._image, self._noses_mm, self._found = image, [xyz.tolist() for xyz in noses_mm], []
+        self._image, self._noses_mm, self._found = image, list(noses_mm), []
         if self.falling_back and not fallback:
             return []
         # However small the budget, the search must creep on, or nobody would ever be found.
@@ -75,9 +75,8 @@ class Search:
         if len(heads_mm := self._new(heads_mm)):
             # A head's middle can be far from its nose, so a first glance only moves closer.
             yield "glance", len(heads_mm)
-            glances = self._glance(heads_mm)
-            likely = glances.log_odds > GLANCE_FLOOR - 2
-            yield from self._examine(glances.shapes.points[likely, PRONASALE])
+            likely = (fit for fit in self._glance(heads_mm) if fit.log_odds > GLANCE_FLOOR - 2)
+            yield from self._examine(np.array([fit.shape.nose_mm for fit in likely]))
 
     def _examine(self, candidates_mm: np.ndarray) -> Iterator[Step]:
         while len(candidates_mm := self._new(candidates_mm)):
@@ -86,37 +85,35 @@ class Search:
                 candidates_mm[_GLANCES_A_STEP:],
             )
             yield "glance", len(some_mm)
-            glances = self._glance(some_mm)
-            for i in np.argsort(-glances.log_odds).tolist():
-                shape = glances.shapes[i : i + 1]
-                if glances.log_odds[i] > GLANCE_FLOOR and self._is_new(_nose_mm(shape)):
-                    fit = yield from self._fit(shape)
-                    if fit and self._is_new(_nose_mm(fit.shapes)):
+            for glance in sorted(self._glance(some_mm), key=lambda fit: -fit.log_odds):
+                if glance.log_odds > GLANCE_FLOOR and self._is_new(glance.shape.nose_mm):
+                    fit = yield from self._fit(glance.shape)
+                    if fit and self._is_new(fit.shape.nose_mm):
                         self._found.append(fit)
-                        self._noses_mm.append(_nose_mm(fit.shapes))
+                        self._noses_mm.append(fit.shape.nose_mm)
 
-    def _glance(self, noses_mm: np.ndarray) -> Fit:
-        return self._model.fit.glance(self._image, self._model.fit.start_at(noses_mm))
+    def _glance(self, noses_mm: np.ndarray) -> list[Fit]:
+        stages = self._model.fit
+        return [stages.glance(self._image, start) for start in stages.start_at(noses_mm)]
 
-    def _fit(self, shape: Shapes) -> Generator[Step, None, Fit | None]:
+    def _fit(self, start: Shape) -> Generator[Step, None, Fit | None]:
         stages = self._model.fit
         yield "pose", 1
-        posed = stages.pose(self._image, shape)
-        if not posed.log_odds[0] > POSE_FLOOR:
+        posed = stages.pose(self._image, start)
+        if not posed.log_odds > POSE_FLOOR:
             return None
         yield "sub-regions", 1
-        hits_mm = find_landmarks(
-            self._image, self._model.cascades, posed.shapes.points[0, PRONASALE]
-        )
+        hits_mm = find_landmarks(self._image, self._model.cascades, posed.shape.points[PRONASALE])
         yield "pose", 1
-        posed = stages.pose(self._image, drawn_to(posed.shapes, hits_mm))
-        if not posed.log_odds[0] > SECOND_POSE_FLOOR:
+        posed = stages.pose(self._image, drawn_to(posed.shape, hits_mm))
+        if not posed.log_odds > SECOND_POSE_FLOOR:
             return None
         yield "shape", 1
-        shaped = stages.shape(self._image, posed.shapes)
+        shaped = stages.shape(self._image, posed.shape)
         yield "detail", 1
-        fit = stages.finish(self._image, shaped.shapes).seconded_by(posed)
-        return fit if fit.log_odds[0] > FACE_FLOOR else None
+        fit = stages.finish(self._image, shaped.shape)
+        fit.second(posed.log_odds)
+        return fit if fit.log_odds > FACE_FLOOR else None
 
     def _is_new(self, nose_mm: list[float]) -> bool:
         """Whether a candidate could be on a further face."""
@@ -129,14 +126,10 @@ class Search:
         ]
 
 
-def _nose_mm(shape: Shapes) -> list[float]:
-    return shape.points[0, PRONASALE].tolist()
-
-
-def drawn_to(shape: Shapes, hits_mm: np.ndarray) -> Shapes:
-    """One `shape`, with its first m points half way to those `hits_mm` (m, 3) that agree."""
+def drawn_to(shape: Shape, hits_mm: np.ndarray) -> Shape:
+    """`shape`, with its first m points half way to those `hits_mm` (m, 3) that agree."""
     points = shape.points.copy()
-    gaps_mm = hits_mm - points[0, : len(hits_mm)]
+    gaps_mm = hits_mm - points[: len(hits_mm)]
     agreed = (gaps_mm**2).sum(axis=1, keepdims=True) < _AGREEMENT_MM**2
-    points[0, : len(hits_mm)] += np.where(agreed, gaps_mm / 2, 0)
-    return Shapes(shape.axes, points)
+    points[: len(hits_mm)] += np.where(agreed, gaps_mm / 2, 0)
+    return Shape(shape.axes, points)

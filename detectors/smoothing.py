@@ -3,7 +3,7 @@
 import numpy as np
 
 from depthmark.detectors.compiled import helper, kernel
-from depthmark.detectors.fit.shapes import Shapes
+from depthmark.detectors.fit.shape import Shape
 
 _SPEED_CUTOFF_HZ = 1.5
 _STILL_CUTOFF_HZ = 0.5
@@ -17,15 +17,14 @@ class Smoother:
     expected error: a clean scan is hardly smoothed, and a noisy one much.
     """
 
-    def __init__(self, shape: Shapes) -> None:
-        self._shape = Shapes(shape.axes.copy(), shape.points.copy())
-        self._last_points = shape.points[0].copy()
+    def __init__(self, shape: Shape) -> None:
+        self._shape = Shape(shape.axes.copy(), shape.points.copy())
+        self._last_points = shape.points.copy()
         self._velocities = np.zeros_like(self._last_points)
 
-    def __call__(self, shape: Shapes, errors_mm: np.ndarray, elapsed_s: float) -> Shapes:
+    def __call__(self, shape: Shape, errors_mm: np.ndarray, elapsed_s: float) -> Shape:
         """The smoothed shape, valid until the next call. `errors_mm` (n,) are those of `shape`."""
-        state = self._shape.axes[0], self._shape.points[0], self._last_points, self._velocities
-        _filter(shape.axes[0], shape.points[0], errors_mm, elapsed_s, *state)
+        _filter(*shape, errors_mm, elapsed_s, *self._shape, self._last_points, self._velocities)
         return self._shape
 
 

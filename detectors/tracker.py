@@ -1,7 +1,7 @@
 """Faces from frame to frame."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
@@ -10,8 +10,7 @@ from depthmark.calibration import Camera, InputError
 from depthmark.detectors.budget import Budget
 from depthmark.detectors.detector import Detector
 from depthmark.detectors.face import PRONASALE, Face
-from depthmark.detectors.fit.shapes import Shapes
-from depthmark.detectors.fit.stage import Fit
+from depthmark.detectors.fit.stage import STILL, Fit, Vector
 from depthmark.detectors.likeness import Likeness
 from depthmark.detectors.places import Places
 from depthmark.detectors.range_image import RangeImage, range_image
@@ -25,9 +24,10 @@ _LONGEST_STEP_S = 0.25  # after a longer gap between frames, someone else may be
 _SAME_PLACE_MM = 150.0
 _KEEP_FLOOR = 1.0  # the log odds that keep a face; a new one needs more
 _UNSURE_MM = 4.5
+_MOMENTUM = 0.7  # the share of its last speed that a face is expected to keep
 
 
-@dataclass(eq=False)
+@dataclass(slots=True, eq=False)
 class _Track:
     id: int
     fit: Fit
@@ -35,11 +35,21 @@ class _Track:
     likeness: Likeness
     likeness_s: float = -math.inf
     smoother: Smoother | None = None
-    velocity_mm_s: np.ndarray = field(default_factory=lambda: np.zeros(3, np.float32))
+    velocity_mm_s: Vector = STILL
 
     @property
-    def nose_mm(self) -> np.ndarray:
-        return self.fit.shapes.points[0, PRONASALE]
+    def nose_mm(self) -> list[float]:
+        return self.fit.shape.nose_mm
+
+    def drift_mm(self, elapsed_s: float) -> Vector:
+        x, y, z = self.velocity_mm_s
+        return x * elapsed_s, y * elapsed_s, z * elapsed_s
+
+    def move_to(self, fit: Fit, time_s: float, elapsed_s: float) -> None:
+        (x, y, z), (old_x, old_y, old_z) = fit.shape.nose_mm, self.nose_mm
+        rate = _MOMENTUM / elapsed_s
+        self.velocity_mm_s = (x - old_x) * rate, (y - old_y) * rate, (z - old_z) * rate
+        self.fit, self.seen_s = fit, time_s
 
 
 class Tracker:
@@ -84,9 +94,7 @@ class Tracker:
 
         followed = self._follow(image, elapsed_s)
         newcomers = self._look_for_noses(image, followed)
-        if followed:
-            fits = self._refined(image, followed)
-            newcomers += self._accept(fits, elapsed_s, continuous)
+        newcomers += self._accept(self._refined(image, followed), elapsed_s, continuous)
         self._lost = [track for track in self._lost if abs(time_s - track.seen_s) <= REMEMBER_S]
         self._admit(image, newcomers)
         if self._search and self._search.falling_back:
@@ -98,30 +106,35 @@ class Tracker:
         self._budget.finish()
         return faces
 
-    def _follow(self, image: RangeImage, elapsed_s: float) -> Fit | None:
+    def _follow(self, image: RangeImage, elapsed_s: float) -> list[Fit]:
         """The coarse fit of every tracked face, from where it was heading."""
         if not self._tracks:
-            return None
+            return []
         stages, budget, faces = self.detector.model.fit, self._budget, len(self._tracks)
         budget.allows("pose", faces, essential=True)
-        last = Shapes.joined([track.fit.shapes for track in self._tracks])
-        drift_mm = np.array([track.velocity_mm_s for track in self._tracks]) * np.float32(elapsed_s)
-        posed = stages.pose(image, Shapes(last.axes, last.points + drift_mm[:, None]))
-        unsure = posed.errors_mm[:, PRONASALE].max() > _UNSURE_MM
-        if unsure and budget.allows("pose", faces, reporting=faces):
-            posed = stages.pose(image, posed.shapes)
+        fits = [stages.pose(image, t.fit.shape, t.drift_mm(elapsed_s)) for t in self._tracks]
+        for i, fit in enumerate(fits):
+            unsure = fit.errors_mm.item(PRONASALE) > _UNSURE_MM
+            if unsure and budget.allows("pose", reporting=faces):
+                fits[i] = stages.pose(image, fit.shape)
         if budget.allows("shape", faces, reporting=faces):
-            return stages.shape(image, posed.shapes)._replace(log_odds=posed.log_odds)
-        return posed
+            for i, posed in enumerate(fits):
+                fits[i] = stages.shape(image, posed.shape)
+                fits[i].log_odds = posed.log_odds
+        return fits
 
-    def _refined(self, image: RangeImage, followed: Fit) -> Fit:
-        faces = len(self._tracks)
-        if not self._budget.allows("detail", faces, reporting=faces):
+    def _refined(self, image: RangeImage, followed: list[Fit]) -> list[Fit]:
+        faces = len(followed)
+        if not faces or not self._budget.allows("detail", faces, reporting=faces):
             return followed
-        return self.detector.model.fit.finish(image, followed.shapes).seconded_by(followed)
+        fits = []
+        for coarse in followed:
+            fits.append(fit := self.detector.model.fit.finish(image, coarse.shape))
+            fit.second(coarse.log_odds)
+        return fits
 
-    def _look_for_noses(self, image: RangeImage, followed: Fit | None) -> list[Fit]:
-        held = followed.shapes.points[followed.log_odds > _KEEP_FLOOR] if followed else ()
+    def _look_for_noses(self, image: RangeImage, followed: list[Fit]) -> list[Fit]:
+        held = [fit for fit in followed if fit.log_odds > _KEEP_FLOOR]
         if not self._search or self._search.done:
             missing = not self._tracks or len(held) < len(self._tracks) or self._lost
             if not missing and abs(self._time_s - self._searched_s) < SEARCH_EVERY_S:
@@ -129,37 +142,34 @@ class Tracker:
                 return []
             self._search = Search(self.detector.model, image, in_bands=self._budget.limited)
             self._searched_s = self._time_s
-        noses_mm = (points[PRONASALE] for points in held)
+        noses_mm = (fit.shape.nose_mm for fit in held)
         return self._search.resume(image, noses_mm, self._budget, fallback=False)
 
-    def _accept(self, fits: Fit, elapsed_s: float, continuous: bool) -> list[Fit]:
+    def _accept(self, fits: list[Fit], elapsed_s: float, continuous: bool) -> list[Fit]:
         """Move each track to its new fit, or lose it. Returns the faces that must earn their id."""
         tracks, self._tracks, unproven = self._tracks, [], []
-        for i, track in enumerate(tracks):
-            fit = fits.take(slice(i, i + 1)) if len(tracks) > 1 else fits
-            nose_mm = fit.shapes.points[0, PRONASALE]
-            if continuous and fit.log_odds[0] > _KEEP_FLOOR and not self._is_taken(nose_mm):
-                track.velocity_mm_s = (nose_mm - track.nose_mm) * np.float32(0.7 / elapsed_s)
-                track.fit, track.seen_s = fit, self._time_s
+        for track, fit in zip(tracks, fits, strict=True):
+            if continuous and fit.log_odds > _KEEP_FLOOR and not self._is_taken(fit.shape.nose_mm):
+                track.move_to(fit, self._time_s, elapsed_s)
                 self._tracks.append(track)
                 continue
             self._lost.append(track)
-            if fit.log_odds[0] > FACE_FLOOR:
+            if fit.log_odds > FACE_FLOOR:
                 unproven.append(fit)
         return unproven
 
-    def _is_taken(self, nose_mm: np.ndarray) -> bool:
+    def _is_taken(self, nose_mm: list[float]) -> bool:
         return any(math.dist(nose_mm, track.nose_mm) < APART_MM for track in self._tracks)
 
     def _admit(self, image: RangeImage, fits: list[Fit]) -> None:
         for fit in fits:
-            if not self._is_taken(fit.shapes.points[0, PRONASALE]):
+            if not self._is_taken(fit.shape.nose_mm):
                 self._tracks.append(self._new_track(image, fit))
                 self._tracks.sort(key=lambda track: track.id)
 
     def _new_track(self, image: RangeImage, fit: Fit) -> _Track:
         """It takes the id of a lost face if place and shape agree."""
-        nose_mm = fit.shapes.points[0, PRONASALE]
+        nose_mm = fit.shape.nose_mm
         likeness = Likeness(self.detector.model.fit.pose.patches)
         likeness.add(image, fit)
         differences = {
@@ -185,7 +195,8 @@ class Tracker:
     def _report(self, track: _Track, image: RangeImage, camera: Camera, elapsed_s: float) -> Face:
         fit = self.detector.with_point_sets(image, track.fit, new=track.smoother is None)
         if track.smoother is None:
-            track.smoother = Smoother(fit.shapes)
+            track.smoother = Smoother(fit.shape)
         elif self._smooth:
-            fit = fit._replace(shapes=track.smoother(fit.shapes, fit.errors_mm[0], elapsed_s))
+            shape = track.smoother(fit.shape, fit.errors_mm, elapsed_s)
+            fit = Fit(shape, fit.errors_mm, fit.log_odds, fit.values, fit.error_terms)
         return self.detector.report(track.id, fit, image, camera)

@@ -1,10 +1,12 @@
 """What labelled scans add to the fit, and which frames it applies to."""
 
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
 import numpy as np
 
 from depthmark.detectors.compiled import kernel
+from depthmark.detectors.fit.network import Layer, widths
 from depthmark.detectors.fit.probes import DESCRIPTION, PATCH_FEATURES
 from depthmark.detectors.range_image import RangeImage
 
@@ -33,22 +35,30 @@ class Adaptation:
 
     def share(self, traits: Traits) -> float:
         """How much of it applies to a frame, from 0 to 1."""
-        ranges = zip(traits, self.trait_ranges.tolist(), strict=True)
-        outside = max(max(low - trait, trait - high) for trait, (low, high) in ranges)
+        pixel, noise = traits
+        (finest, coarsest), (cleanest, noisiest) = self.trait_ranges.tolist()
+        outside = max(finest - pixel, pixel - coarsest, cleanest - noise, noise - noisiest)
         return min(max(1 - outside / _FADE, 0), 1)
 
+    def shifts_mm(self, layers: tuple[Layer, ...], values: np.ndarray) -> np.ndarray:
+        """Its own whole shift (n, 3), from the `values` of the last stage, which has `layers`."""
+        inner = np.concatenate(inner_values(layers, values))
+        return (inner @ self.weights + self.biases).reshape(-1, 3)
 
-def inner_values(values: list[np.ndarray]) -> list[np.ndarray]:
-    """Of a stage's `activations`: the shape's description and the hidden layers, (k, any) each."""
-    return [values[0][:, -PATCH_FEATURES : DESCRIPTION - PATCH_FEATURES], *values[1:-1]]
+
+def inner_values(layers: tuple[Layer, ...], values: np.ndarray) -> list[np.ndarray]:
+    """Of a network's `values` (..., any): the shape's description, and each hidden layer's."""
+    ends = list(accumulate(widths(layers)))
+    description = values[..., ends[0] - PATCH_FEATURES :][..., :DESCRIPTION]
+    return [description, *(values[..., start:end] for start, end in pairwise(ends[:-1]))]
 
 
-def sensor_traits(image: RangeImage, nose_mm: np.ndarray) -> Traits:
-    """Logarithms of the pixel's size and of the noise, on the face around `nose_mm` (3,).
+def sensor_traits(image: RangeImage, nose_mm: list[float]) -> Traits:
+    """Logarithms of the pixel's size and of the noise, on the face around `nose_mm`.
 
     These tell sensors apart and, unlike a learnt test, cannot tell real faces from simulated ones.
     """
-    return _measure(*image, *nose_mm.tolist())
+    return _measure(*image, *nose_mm)
 
 
 @kernel

@@ -1,14 +1,14 @@
 """The trained parts of the shape fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from depthmark.detectors.face import PRONASALE
-from depthmark.detectors.fit.adaptation import Adaptation, Traits, inner_values, sensor_traits
-from depthmark.detectors.fit.network import activations
-from depthmark.detectors.fit.shapes import Shapes
-from depthmark.detectors.fit.stage import Fit, Stage, fit_of
+from depthmark.detectors.fit.adaptation import Adaptation, sensor_traits
+from depthmark.detectors.fit.network import Layer
+from depthmark.detectors.fit.shape import Shape, facing_camera
+from depthmark.detectors.fit.stage import Fit, Stage
 from depthmark.detectors.range_image import RangeImage
 
 # Real faces, and those who label them, differ from the head model by about this floor.
@@ -31,36 +31,30 @@ class ShapeFit:
     adaptations: tuple[Adaptation, ...] = ()
     error_terms: tuple[float, float] = SIMULATED_ERROR_TERMS
 
-    def start_at(self, noses_mm: np.ndarray) -> Shapes:
+    def start_at(self, noses_mm: np.ndarray) -> list[Shape]:
         """What the `glance` starts from, for noses at `noses_mm` (k, 3)."""
-        return Shapes.facing_camera(noses_mm, self.glance.patches.mean_points)
+        return facing_camera(noses_mm, self.glance.patches.mean_points)
 
-    def finish(self, image: RangeImage, shapes: Shapes) -> Fit:
+    def finish(self, image: RangeImage, start: Shape) -> Fit:
         """The `detail` stage, adapted."""
-        values = activations(self.detail.layers, self.detail.patches.features(image, shapes))
-        noses_mm = shapes.points[:, PRONASALE]
-        return self.adapted(shapes, values, [sensor_traits(image, nose) for nose in noses_mm])
-
-    def adapted(self, start: Shapes, values: list[np.ndarray], traits: list[Traits]) -> Fit:
-        """The result of the `detail` stage's `activations`, whose last is changed in place."""
-        shifts_mm = values[-1][:, 4 : 4 + start.points[0].size]
+        fit, traits = self._shifted_detail(image, start), sensor_traits(image, start.nose_mm)
         for adaptation in self.adaptations:
-            shifts_mm += adaptation.shared_mm
-            if any(shares := [adaptation.share(each) for each in traits]):
-                own_mm = np.hstack(inner_values(values)) @ adaptation.weights + adaptation.biases
-                shifts_mm += own_mm * np.array(shares, np.float32)[:, None]
-        return fit_of(start, values[-1])
+            if share := adaptation.share(traits):
+                shifts_mm = adaptation.shifts_mm(self.detail.layers, fit.values)
+                fit.shape.points[:] += share * shifts_mm @ start.axes.T
+                terms = np.array(fit.error_terms or self.error_terms)
+                scale, floor_mm = (terms + share * (adaptation.error_terms - terms)).tolist()
+                fit.error_terms = scale, floor_mm
+        return fit
 
-    def error_terms_at(self, image: RangeImage, nose_mm: np.ndarray) -> tuple[float, float]:
-        """The `error_terms` for one face, which are an adaptation's as far as that applies."""
-        (scale, floor_mm), traits = self.error_terms, sensor_traits(image, nose_mm)
+    @cached_property
+    def _shifted_detail(self) -> Stage:
+        """The `detail` stage, with the shift that adaptations give every frame built in."""
+        *hidden, last = self.detail.layers
+        biases = last.biases.copy()
         for adaptation in self.adaptations:
-            share, (own_scale, own_mm) = adaptation.share(traits), adaptation.error_terms.tolist()
-            scale, floor_mm = (
-                scale + share * (own_scale - scale),
-                floor_mm + share * (own_mm - floor_mm),
-            )
-        return scale, floor_mm
+            biases[4 : 4 + len(adaptation.shared_mm)] += adaptation.shared_mm
+        return replace(self.detail, layers=(*hidden, Layer(last.weights, biases)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +71,7 @@ class PointSet:
     stage: Stage
 
 
-def extended(shapes: Shapes, blends: np.ndarray, offsets_mm: np.ndarray) -> Shapes:
-    """`shapes` with the starts of a PointSet after their own points."""
-    starts = blends @ shapes.points + offsets_mm @ shapes.axes.mT
-    return Shapes(shapes.axes, np.concatenate([shapes.points, starts], axis=1))
+def extended(shape: Shape, blends: np.ndarray, offsets_mm: np.ndarray) -> Shape:
+    """`shape` with the starts of a PointSet after its own points."""
+    starts = blends @ shape.points + offsets_mm @ shape.axes.T
+    return Shape(shape.axes, np.concatenate([shape.points, starts]))

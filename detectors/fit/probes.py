@@ -7,7 +7,7 @@ from numpy import float32 as f32
 
 from depthmark.detectors.compiled import helper, kernel
 from depthmark.detectors.face import LANDMARKS
-from depthmark.detectors.fit.shapes import Shapes
+from depthmark.detectors.fit.shape import Shape
 from depthmark.detectors.range_image import RangeImage
 
 PATCH_SIDE = 8
@@ -32,13 +32,10 @@ class Patches(NamedTuple):
     softness_mm: np.ndarray
     mean_points: np.ndarray
 
-    def blank_features(self, count: int) -> np.ndarray:
-        """Room (count, g + 1, PATCH_FEATURES) for each patch, then the shape's own description."""
-        return np.zeros((count, len(self.anchors) + 1, PATCH_FEATURES), np.float32)
-
-    def features(self, image: RangeImage, shapes: Shapes) -> np.ndarray:
-        features = self.blank_features(len(shapes))
-        read_features(*image, *self, shapes.axes, shapes.points, features)
+    def features(self, image: RangeImage, shape: Shape) -> np.ndarray:
+        """A row (g + 1, PATCH_FEATURES) for each patch, then the shape's own description."""
+        features = np.empty((len(self.anchors) + 1, PATCH_FEATURES), np.float32)
+        read_features(*image, *self, *shape, features.ravel())
         return features
 
 
@@ -55,11 +52,11 @@ def read_features(
     spacing_mm: np.ndarray,
     softness_mm: np.ndarray,
     mean_points: np.ndarray,
-    all_axes: np.ndarray,
-    all_points: np.ndarray,
+    axes: np.ndarray,
+    points: np.ndarray,
     features: np.ndarray,
 ) -> None:
-    """Fill `features` from a RangeImage, Patches and Shapes, given field by field for a quick call.
+    """Fill flat `features` from a RangeImage, Patches and Shape, given by field for a quick call.
 
     A probe gives two numbers: its squashed distance to the surface along its normal, and whether it
     is hidden (1) or finds nothing (-1). A hole and a wall behind the head thus look the same.
@@ -71,57 +68,56 @@ def read_features(
     scratch = np.empty((8, PROBES), np.float32)
     across, down, probe_z, facing = scratch[0], scratch[1], scratch[2], scratch[3]
     taps = scratch[4:]
-    for k in range(len(all_axes)):
-        axes, points = all_axes[k], all_points[k]
-        size = np.sqrt(axes[0, 0] ** 2 + axes[0, 1] ** 2 + axes[0, 2] ** 2)
-        pixel_mm = f32(abs(points[0, 2] / fx) / size)
-        (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = _row(axes, 0), _row(axes, 1), _row(axes, 2)
-        for g in range(len(anchors)):
-            ax, ay, az = _row(points, anchors[g])
-            # The line of sight in the head's frame, with the length that turns depth into distance.
-            scale = f32(1) / (az * size * size)
-            sight_x = (xx * ax + yx * ay + zx * az) * scale
-            sight_y = (xy * ax + yy * ay + zy * az) * scale
-            sight_z = (xz * ax + yz * ay + zz * az) * scale
-            # Four taps, spread out to average the noise where pixels are finer than the probes.
-            spread = f32(0.55) * spacing_mm[g] / pixel_mm + f32(0.5)
-            stride = np.int32(spread if 1 < spread < 1000 else f32(1))
-            gap, margin = f32(1) / f32(stride), f32(0.5) * f32(stride - 1)
-            last_u, last_v = f32(width - stride), f32(height - stride)
-            grid = probes[g]
-            for p in range(PROBES):
-                px, py, pz = grid[0, p], grid[1, p], grid[2, p]
-                z = az + zx * px + zy * py + zz * pz
-                u = (ax + xx * px + xy * py + xz * pz) / z * f32(fx) + f32(cx) - margin
-                v = (ay + yx * px + yy * py + yz * pz) / z * f32(fy) + f32(cy) - margin
-                inside = (z > 0) & (u >= 0) & (u < last_u) & (v >= 0) & (v < last_v)
-                u, v = u if inside else f32(0), v if inside else f32(0)
-                column, row = np.int32(u), np.int32(v)
-                corner[p] = np.int32(row * np.int32(width) + column) if inside else np.int32(-1)
-                across[p], down[p] = (u - f32(column) + margin) * gap, (v - f32(row) + margin) * gap
-                probe_z[p] = z
-                facing[p] = -(grid[3, p] * sight_x + grid[4, p] * sight_y + grid[5, p] * sight_z)
-            right, below = np.uint64(stride), np.uint64(stride * width)
-            for p in range(PROBES):
-                if corner[p] < 0:
-                    taps[0, p] = taps[1, p] = taps[2, p] = taps[3, p] = 0
-                else:
-                    at = np.uint64(corner[p])
-                    taps[0, p], taps[1, p] = pixels[at], pixels[at + right]
-                    taps[2, p], taps[3, p] = pixels[at + below], pixels[at + below + right]
-            out, per_softness, unit = features[k, g], f32(1) / softness_mm[g], f32(unit_mm)
-            for p in range(PROBES):
-                gain, z = max(facing[p], f32(0.3)) * per_softness, probe_z[p]
-                s, t = across[p], down[p]
-                a = _weigh(taps[0, p] * unit, z, gain, (f32(1) - s) * (f32(1) - t))
-                b = _weigh(taps[1, p] * unit, z, gain, s * (f32(1) - t))
-                c = _weigh(taps[2, p] * unit, z, gain, (f32(1) - s) * t)
-                d = _weigh(taps[3, p] * unit, z, gain, s * t)
-                distance = (a[0] + b[0] + c[0] + d[0]) / (a[1] + b[1] + c[1] + d[1] + f32(0.02))
-                seen = min(max(f32(4) * facing[p] + f32(1), f32(0)), f32(1))
-                out[p] = seen * f32(3) * distance / (f32(1.5) + abs(distance))
-                out[PROBES + p] = a[2] + b[2] + c[2] + d[2]
-        _describe(axes, points, mean_points, size, pixel_mm, features[k, len(anchors)])
+    size = np.sqrt(axes[0, 0] ** 2 + axes[0, 1] ** 2 + axes[0, 2] ** 2)
+    pixel_mm = f32(abs(points[0, 2] / fx) / size)
+    (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = _row(axes, 0), _row(axes, 1), _row(axes, 2)
+    for g in range(len(anchors)):
+        ax, ay, az = _row(points, anchors[g])
+        # The line of sight in the head's frame, with the length that turns depth into distance.
+        scale = f32(1) / (az * size * size)
+        sight_x = (xx * ax + yx * ay + zx * az) * scale
+        sight_y = (xy * ax + yy * ay + zy * az) * scale
+        sight_z = (xz * ax + yz * ay + zz * az) * scale
+        # Four taps, spread out to average the noise where pixels are finer than the probes.
+        spread = f32(0.55) * spacing_mm[g] / pixel_mm + f32(0.5)
+        stride = np.int32(spread if 1 < spread < 1000 else f32(1))
+        gap, margin = f32(1) / f32(stride), f32(0.5) * f32(stride - 1)
+        last_u, last_v = f32(width - stride), f32(height - stride)
+        grid = probes[g]
+        for p in range(PROBES):
+            px, py, pz = grid[0, p], grid[1, p], grid[2, p]
+            z = az + zx * px + zy * py + zz * pz
+            u = (ax + xx * px + xy * py + xz * pz) / z * f32(fx) + f32(cx) - margin
+            v = (ay + yx * px + yy * py + yz * pz) / z * f32(fy) + f32(cy) - margin
+            inside = (z > 0) & (u >= 0) & (u < last_u) & (v >= 0) & (v < last_v)
+            u, v = u if inside else f32(0), v if inside else f32(0)
+            column, row = np.int32(u), np.int32(v)
+            corner[p] = np.int32(row * np.int32(width) + column) if inside else np.int32(-1)
+            across[p], down[p] = (u - f32(column) + margin) * gap, (v - f32(row) + margin) * gap
+            probe_z[p] = z
+            facing[p] = -(grid[3, p] * sight_x + grid[4, p] * sight_y + grid[5, p] * sight_z)
+        right, below = np.uint64(stride), np.uint64(stride * width)
+        for p in range(PROBES):
+            if corner[p] < 0:
+                taps[0, p] = taps[1, p] = taps[2, p] = taps[3, p] = 0
+            else:
+                at = np.uint64(corner[p])
+                taps[0, p], taps[1, p] = pixels[at], pixels[at + right]
+                taps[2, p], taps[3, p] = pixels[at + below], pixels[at + below + right]
+        out = features[g * PATCH_FEATURES :]
+        per_softness, unit = f32(1) / softness_mm[g], f32(unit_mm)
+        for p in range(PROBES):
+            gain, z = max(facing[p], f32(0.3)) * per_softness, probe_z[p]
+            s, t = across[p], down[p]
+            a = _weigh(taps[0, p] * unit, z, gain, (f32(1) - s) * (f32(1) - t))
+            b = _weigh(taps[1, p] * unit, z, gain, s * (f32(1) - t))
+            c = _weigh(taps[2, p] * unit, z, gain, (f32(1) - s) * t)
+            d = _weigh(taps[3, p] * unit, z, gain, s * t)
+            distance = (a[0] + b[0] + c[0] + d[0]) / (a[1] + b[1] + c[1] + d[1] + f32(0.02))
+            seen = min(max(f32(4) * facing[p] + f32(1), f32(0)), f32(1))
+            out[p] = seen * f32(3) * distance / (f32(1.5) + abs(distance))
+            out[PROBES + p] = a[2] + b[2] + c[2] + d[2]
+    _describe(axes, points, mean_points, size, pixel_mm, features[len(anchors) * PATCH_FEATURES :])
 
 
 @helper
@@ -168,3 +164,5 @@ def _describe(
             out[5 + 3 * n + axis] = (along / size - mean_points[n, axis]) / 3
     out[3] = 8 * (size - 1)
     out[4] = min(max(float(pixel_mm), 0.8), 4.0) - 1.6
+    for spare in range(DESCRIPTION, PATCH_FEATURES):
+        out[spare] = 0

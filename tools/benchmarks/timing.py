@@ -9,7 +9,7 @@ import numpy as np
 
 from depthmark.calibration import Camera
 from depthmark.detectors import Detector, Tracker, aligned_face, cascades
-from depthmark.detectors.fit.shapes import Shapes
+from depthmark.detectors.fit.shape import Shape
 from depthmark.detectors.fit.stage import Fit
 from depthmark.detectors.range_image import RangeImage, range_image
 
@@ -47,13 +47,13 @@ def stages(
     yield "nose cascade", lambda i: cascades.find_noses(images[i], trained)
     yield "sub-region cascades", lambda i: cascades.find_landmarks(images[i], trained, noses[i][0])
     if detector.method == "fit":
-        shapes = [fit.start_at(nose) for nose in noses]
-        steps: dict[str, Callable[[RangeImage, Shapes], Fit]]
+        shapes = [fit.start_at(nose)[0] for nose in noses]
+        steps: dict[str, Callable[[RangeImage, Shape], Fit]]
         steps = {"glance": fit.glance, "pose": fit.pose, "shape": fit.shape, "detail": fit.finish}
         for name, step in steps.items():
             yield f"fit: {name}", _on_each(step, images, shapes)
             fits = list(map(step, images, shapes))
-            shapes = [one.shapes for one in fits]
+            shapes = [one.shape for one in fits]
         fits = list(map(partial(detector.with_point_sets, new=False), images, fits))
         yield "building a Face", lambda i: detector.report(1, fits[i], images[i], camera)
         faces = [detector.report(1, *given, camera) for given in zip(fits, images, strict=True)]

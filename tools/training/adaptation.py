@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +13,8 @@ from depthmark.calibration import InputError
 from depthmark.detectors.face import LANDMARKS, PRONASALE
 from depthmark.detectors.fit.adaptation import Adaptation, inner_values, sensor_traits
 from depthmark.detectors.fit.model import ShapeFit
-from depthmark.detectors.fit.stage import Fit
-from depthmark.tools.training.fit.examples import MIRRORED, Examples, joined, views
+from depthmark.tools.training.fit.examples import MIRRORED, Examples, views
+from depthmark.tools.training.fit.shapes import Shapes
 from depthmark.tools.training.scans import Scan
 
 FEWEST_SCANS = 5
@@ -112,12 +111,14 @@ def _observe(
     each = 4 if 4 * len(scans) <= _MOST_VIEWS else 2
     examples = views([scan.scene for scan in scans], each, rng)
     in_3d = np.array([(scan.in_3d, scan.in_3d[MIRRORED]) * (each // 2) for scan in scans])
-    result, inner, traits = _fitted(fit, examples)
-    offsets_mm = examples.truth.points - result.shapes.points
-    rays = result.shapes.in_head_frame(result.shapes.points)
+    coarse = _coarsely_fitted(fit, examples)
+    fits = list(coarse.fits(fit.finish))
+    shapes = Shapes.of(one.shape for one in fits)
+    offsets_mm = examples.truth.points - shapes.points
+    rays = shapes.in_head_frame(shapes.points)
     blind = rays / np.linalg.norm(rays, axis=2, keepdims=True) * ~in_3d.reshape(len(rays), -1, 1)
     # A pixel label on the face's outline may have taken the wall's depth.
-    misses_mm = result.shapes.in_head_frame(offsets_mm)
+    misses_mm = shapes.in_head_frame(offsets_mm)
     along_mm = (misses_mm * blind).sum(axis=2, keepdims=True)
     across_mm = np.linalg.norm(misses_mm - along_mm * blind, axis=2, keepdims=True)
     misses_mm -= blind * (along_mm - np.clip(along_mm, -across_mm, across_mm))
@@ -130,28 +131,21 @@ def _observe(
         )
     subjects = np.array([scan.subject for scan in scans])[examples.shown][kept]
     groups = subjects if len(set(subjects)) > 1 else examples.shown[kept]
-    parts = [part[kept] for part in inner]
-    return _Observed(
-        parts, result.errors_mm[kept], misses_mm[kept], blind[kept], groups, traits[kept]
-    )
+    values = np.array([one.values for one in fits])
+    inner = [part[kept] for part in inner_values(fit.detail.layers, values)]
+    errors_mm = np.array([one.errors_mm for one in fits])
+    noses_mm = (shape.nose_mm for shape in coarse.shapes)
+    traits = np.array(list(map(sensor_traits, coarse.images(), noses_mm)))
+    return _Observed(inner, errors_mm[kept], misses_mm[kept], blind[kept], groups, traits[kept])
 
 
-def _fitted(fit: ShapeFit, examples: Examples) -> tuple[Fit, list[np.ndarray], np.ndarray]:
-    """The whole fit from where the labels put the nose, its `inner_values`, and sensor traits."""
+def _coarsely_fitted(fit: ShapeFit, examples: Examples) -> Examples:
+    """`examples` after all but the last stage, from where the labels put the nose."""
     mean_points, labels = fit.glance.patches.mean_points, examples.truth.points
     guessed_mm = np.nanmean(labels - mean_points + mean_points[PRONASALE], axis=1)
-    start = fit.start_at(np.where(np.isnan(labels[:, PRONASALE]), guessed_mm, labels[:, PRONASALE]))
-    shaped = examples.at(start).after(fit.glance, fit.pose, fit.pose, fit.shape)
-    traits = list(map(sensor_traits, shaped.images(), shaped.shapes.points[:, PRONASALE]))
-    fits, inner, waiting = [], [], iter(traits)
-    for shapes, values in shaped.activations(fit.detail):
-        fits.append(fit.adapted(shapes, values, list(islice(waiting, len(shapes)))))
-        inner.append([part.copy() for part in inner_values(values)])
-    return (
-        joined(fits),
-        [np.concatenate(parts) for parts in zip(*inner, strict=True)],
-        np.array(traits),
-    )
+    noses_mm = np.where(np.isnan(labels[:, PRONASALE]), guessed_mm, labels[:, PRONASALE])
+    started = examples.at(Shapes.of(fit.start_at(noses_mm)))
+    return started.after(fit.glance, fit.pose, fit.pose, fit.shape)
 
 
 def _regress(

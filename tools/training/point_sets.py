@@ -11,6 +11,7 @@ from depthmark.tools.simulation.head_model import HeadModel
 from depthmark.tools.simulation.scenes import Scene
 from depthmark.tools.training.fit.examples import jittered, views
 from depthmark.tools.training.fit.layout import MeanFace, point_set_recipe
+from depthmark.tools.training.fit.shapes import Shapes
 from depthmark.tools.training.fit.stages import train_stage
 
 
@@ -33,6 +34,6 @@ def train_point_set(
     examples = views(scenes, 1, rng, [list(heads.points).index(name) for name in names])
     near_truth = jittered(examples.truth.rigid(fit.pose.patches.mean_points), 3, rng)
     fitted = examples.at(near_truth).after(fit.pose, fit.pose, fit.shape, fit.detail)
-    starts = fitted.at(extended(fitted.shapes, blends, offsets_mm))
+    starts = fitted.at(Shapes.of(extended(shape, blends, offsets_mm) for shape in fitted.shapes))
     stage = train_stage(point_set_recipe(face), face, starts, starts, effort, rng, progress)
     return PointSet(tuple(names), blends, offsets_mm, stage)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from depthmark.detectors.fit.network import Layer, activations
-from depthmark.tools.training.fit.optimiser import Soap, gradients, random_layers
+from depthmark.detectors.fit.network import Layer
+from depthmark.tools.training.fit.optimiser import Soap, activations, gradients, random_layers
 
 
 def test_gradients_match_finite_differences():

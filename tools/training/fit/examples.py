@@ -1,6 +1,6 @@
 """What a stage learns from: views of scenes, the truth in each, and where the fit stands so far."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -10,19 +10,20 @@ from numba.typed import List
 from depthmark.detectors import LANDMARKS
 from depthmark.detectors.compiled import kernel
 from depthmark.detectors.face import PRONASALE
-from depthmark.detectors.fit.network import activations
-from depthmark.detectors.fit.probes import Patches, read_features
-from depthmark.detectors.fit.shapes import LEVER_MM, Shapes
-from depthmark.detectors.fit.stage import Fit, Stage, fit_of
+from depthmark.detectors.fit.probes import PATCH_FEATURES, Patches, read_features
+from depthmark.detectors.fit.shape import LEVER_MM, Shape, facing_camera
+from depthmark.detectors.fit.stage import Fit
 from depthmark.detectors.range_image import RangeImage
 from depthmark.tools.simulation.scenes import Scene
+from depthmark.tools.training.fit.shapes import Shapes
 
-_CHUNK = 500
 _OTHER_SIDE = {"right": "left", "left": "right"}
 MIRRORED = [
     LANDMARKS.index("_".join(_OTHER_SIDE.get(word, word) for word in name.split("_")))
     for name in LANDMARKS
 ]
+
+Fitter = Callable[[RangeImage, Shape], Fit]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +52,8 @@ class Examples:
             self.pictures,
             np.concatenate([self.shown, other.shown]),
             np.concatenate([self.lenses, other.lenses]),
-            Shapes.joined([self.truth, other.truth]),
-            Shapes.joined([self.shapes, other.shapes]),
+            self.truth + other.truth,
+            self.shapes + other.shapes,
         )
 
     def at(self, shapes: Shapes) -> "Examples":
@@ -63,40 +64,30 @@ class Examples:
             yield RangeImage(self.pictures[shown], *lens)
 
     def features(self, patches: Patches) -> np.ndarray:
-        features, shapes = patches.blank_features(len(self)), self.shapes
-        _read_each(
-            self.pictures,
-            self.shown,
-            self.lenses,
-            patches[:],
-            shapes.axes,
-            shapes.points,
-            features,
-        )
+        """Each example's `Patches.features` (k, g + 1, PATCH_FEATURES)."""
+        features = np.empty((len(self), len(patches.anchors) + 1, PATCH_FEATURES), np.float32)
+        rows, axes, points = features.reshape(len(self), -1), self.shapes.axes, self.shapes.points
+        _read_each(self.pictures, self.shown, self.lenses, patches[:], axes, points, rows)
         return features
 
-    def activations(self, stage: Stage) -> Iterator[tuple[Shapes, list[np.ndarray]]]:
-        """The stage's starts and its network's values, some hundreds of examples at a time."""
-        for first in range(0, len(self), _CHUNK):
-            chunk = self[first : first + _CHUNK]
-            start = stage.start(chunk.shapes)
-            yield start, activations(stage.layers, chunk.at(start).features(stage.patches))
+    def fits(self, stage: Fitter) -> Iterator[Fit]:
+        return map(stage, self.images(), self.shapes)
 
-    def fit(self, stage: Stage) -> Fit:
-        return joined([fit_of(start, values[-1]) for start, values in self.activations(stage)])
+    def judged(self, stage: Fitter) -> tuple["Examples", np.ndarray]:
+        """These examples as `stage` leaves them, and its log odds (k,) for them."""
+        axes, points = np.empty_like(self.shapes.axes), np.empty_like(self.shapes.points)
+        log_odds = np.empty(len(self))
+        for i, fit in enumerate(self.fits(stage)):
+            (axes[i], points[i]), log_odds[i] = fit.shape, fit.log_odds
+        return self.at(Shapes(axes, points)), log_odds
 
-    def after(self, *stages: Stage) -> "Examples":
+    def after(self, *stages: Fitter) -> "Examples":
         """These examples as the `stages`, in turn, leave them."""
-        return reduce(lambda so_far, stage: so_far.at(so_far.fit(stage).shapes), stages, self)
+        return reduce(lambda so_far, stage: so_far.judged(stage)[0], stages, self)
 
     def errors_mm(self) -> np.ndarray:
         """Each point's error (k, n)."""
         return np.linalg.norm(self.shapes.points - self.truth.points, axis=2)
-
-
-def joined(fits: list[Fit]) -> Fit:
-    shapes, errors_mm, log_odds = zip(*fits, strict=True)
-    return Fit(Shapes.joined(list(shapes)), np.concatenate(errors_mm), np.concatenate(log_odds))
 
 
 @kernel
@@ -111,7 +102,7 @@ def _read_each(
 ) -> None:
     for i in range(len(shown)):
         fx, fy, cx, cy, unit_mm = lenses[i]
-        one = (axes[i : i + 1], points[i : i + 1], features[i : i + 1])
+        one = axes[i], points[i], features[i]
         read_features(pictures[shown[i]], fx, fy, cx, cy, unit_mm, *(patches + one))
 
 
@@ -151,7 +142,7 @@ def near_noses(examples: Examples, mean_points: np.ndarray, rng: np.random.Gener
         surface_mm = image.depth[row, column] * image.unit_mm
         if abs(surface_mm - nose[2]) < 60 and rng.random() < 0.7:
             nose *= surface_mm / nose[2]
-    return examples.at(Shapes.facing_camera(noses_mm, mean_points))
+    return examples.at(Shapes.of(facing_camera(noses_mm, mean_points)))
 
 
 def on_bumps(examples: Examples, mean_points: np.ndarray, rng: np.random.Generator) -> Examples:
@@ -166,7 +157,8 @@ def on_bumps(examples: Examples, mean_points: np.ndarray, rng: np.random.Generat
     kept = np.isfinite(bumps_mm[:, 2])
     rolls_mm = np.zeros((kept.sum(), 4 + mean_points.size), np.float32)
     rolls_mm[:, 2] = rng.uniform(-np.pi, np.pi, kept.sum()) * LEVER_MM * empty[kept]
-    return examples[kept].at(Shapes.facing_camera(bumps_mm[kept], mean_points).moved(rolls_mm))
+    upright = Shapes.of(facing_camera(bumps_mm[kept], mean_points))
+    return examples[kept].at(upright.moved(rolls_mm))
 
 
 def _random_bump_mm(image: RangeImage, rng: np.random.Generator) -> tuple[float, float, float]:
@@ -174,9 +166,8 @@ def _random_bump_mm(image: RangeImage, rng: np.random.Generator) -> tuple[float,
     height, width = image.depth.shape
     side = max(1, int(min(height, width) * rng.uniform(0.02, 0.3)))
     top, left = rng.integers(height - side + 1), rng.integers(width - side + 1)
-    window = image.depth[top : top + side, left : left + side] - np.uint16(
-        1
-    )  # holes wrap to the far end
+    # Holes wrap round to the far end.
+    window = image.depth[top : top + side, left : left + side] - np.uint16(1)
     row, column = np.add(divmod(window.argmin(), side), (top, left))
     z = image.depth[row, column] * image.unit_mm or np.nan
     return (column - image.cx) / image.fx * z, (row - image.cy) / image.fy * z, z

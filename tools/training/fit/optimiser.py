@@ -1,26 +1,36 @@
 """Gradients of a stage's network, and the optimiser that follows them."""
 
 from functools import reduce
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 
-from depthmark.detectors.fit.network import Layer
+from depthmark.detectors.fit.network import Layer, run_network, widths
 
 _MOMENTUM, _SQUARE_MOMENTUM, _COVARIANCE_MOMENTUM = 0.9, 0.99, 0.97
 _WEIGHT_DECAY = 0.25
 
 
-def random_layers(groups: int, widths: list[int], rng: np.random.Generator) -> tuple[Layer, ...]:
-    """A network whose first layer has `groups`. `widths` start with one group's inputs."""
-    sizes = [(groups, widths[0], widths[1]), (1, groups * widths[1], widths[2])]
-    sizes += [(1, inputs, outputs) for inputs, outputs in pairwise(widths[2:])]
+def random_layers(groups: int, sizes: list[int], rng: np.random.Generator) -> tuple[Layer, ...]:
+    """A network whose first layer has `groups`. `sizes` start with one group's inputs."""
+    shapes = [(groups, sizes[0], sizes[1]), (1, groups * sizes[1], sizes[2])]
+    shapes += [(1, inputs, outputs) for inputs, outputs in pairwise(sizes[2:])]
     layers = [
         Layer(rng.standard_normal(s, np.float32) / s[1] ** 0.5, np.zeros(s[0] * s[2], np.float32))
-        for s in sizes
+        for s in shapes
     ]
     layers[-1].weights[:] *= 0.1
     return tuple(layers)
+
+
+def activations(layers: tuple[Layer, ...], features: np.ndarray) -> list[np.ndarray]:
+    """Every layer's input (k, width), then the output, for `features` (k, groups, inputs)."""
+    *starts, end = accumulate(widths(layers))
+    values = np.empty((len(features), end), features.dtype)
+    values[:, : starts[0]] = features.reshape(len(features), -1)
+    weights, biases = zip(*layers, strict=True)
+    run_network(weights, biases, values)
+    return np.split(values, starts, axis=1)
 
 
 def gradients(

@@ -10,16 +10,16 @@ from scipy.spatial.transform import Rotation
 from scipy.special import expit
 
 from depthmark.detectors.fit.model import ShapeFit
-from depthmark.detectors.fit.network import Layer, activations
+from depthmark.detectors.fit.network import Layer
 from depthmark.detectors.fit.probes import PATCH_FEATURES, PATCH_SIDE, PROBES
-from depthmark.detectors.fit.shapes import LEVER_MM
+from depthmark.detectors.fit.shape import LEVER_MM
 from depthmark.detectors.fit.stage import Stage
 from depthmark.tools.simulation.scenes import Scene
 from depthmark.tools.simulation.surface import noise_field
 from depthmark.tools.training.fit import layout
 from depthmark.tools.training.fit.examples import Examples, jittered, near_noses, on_bumps, views
 from depthmark.tools.training.fit.layout import MeanFace, Recipe
-from depthmark.tools.training.fit.optimiser import Soap, gradients, random_layers
+from depthmark.tools.training.fit.optimiser import Soap, activations, gradients, random_layers
 
 # A batch is one shard a thread. The counts are fixed, so that the result is the same everywhere.
 _THREADS = 2
@@ -69,10 +69,9 @@ def _report_part(
 
 def _hardest(others: Examples, stage: Stage, recipe: Recipe) -> Examples:
     """Those of `others` that `stage` leaves off any face, yet thinks most like one."""
-    fit = others.fit(stage)
-    others = others.at(fit.shapes)
+    others, log_odds = others.judged(stage)
     on_face = others.errors_mm().mean(axis=1) < recipe.reach_mm
-    ranked = np.argsort(np.where(on_face, np.inf, -fit.log_odds))
+    ranked = np.argsort(np.where(on_face, np.inf, -log_odds))
     return others[ranked[: math.ceil(recipe.hard_share * (~on_face).sum())]]
 
 
@@ -104,7 +103,8 @@ def train_stage(
     def shard_gradients(rng: np.random.Generator) -> list[Layer]:
         batch = faces[rng.integers(len(faces), size=_SHARD - negatives)]
         batch += others[rng.choice(decoys, negatives)]
-        batch = batch.at(stage.start(jittered(batch.shapes, recipe.jitter_mm, rng)))
+        starts = jittered(batch.shapes, recipe.jitter_mm, rng)
+        batch = batch.at(starts.rigid(patches.mean_points) if recipe.rigid else starts)
         values = activations(layers, _disturbed(batch.features(patches), ripples, rng))
         return gradients(layers, values, _loss_slope(recipe, batch, values[-1] * scale))
 
@@ -113,7 +113,7 @@ def train_stage(
         for step in range(batches):
             if recipe.mines and step in (batches // 4, batches // 2, 3 * batches // 4):
                 # From here on, the most deceptive twentieth makes up half of the decoys.
-                worst = np.argsort(-others.fit(stage).log_odds)[: len(others) // 20]
+                worst = np.argsort(-others.judged(stage)[1])[: len(others) // 20]
                 decoys = np.concatenate([np.arange(len(others)), worst.repeat(20)])
             rate = _RATE * min(
                 (step + 1) / min(40, batches / 4), 1, 1.5 * (1 - step / batches) + 0.005
