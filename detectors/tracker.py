@@ -106,6 +106,17 @@ class Tracker:
         self._budget.finish()
         return faces
 
+    def rehearse(self, depth: np.ndarray, camera: Camera) -> list[Face]:
+        """Fit one tracked face to `depth` (h, w) and remember nothing, which warms the caches."""
+        if not self._tracks:
+            return []
+        image, stages = range_image(depth, camera), self.detector.model.fit
+        fit = self._tracks[0].fit
+        for stage in (stages.pose, stages.shape, stages.finish):
+            fit = stage(image, fit.shape)
+        fit = self.detector.with_point_sets(image, fit, new=False)
+        return [self.detector.report(0, fit, image, camera)]
+
     def _follow(self, image: RangeImage, elapsed_s: float) -> list[Fit]:
         """The coarse fit of every tracked face, from where it was heading."""
         if not self._tracks:

@@ -5,16 +5,16 @@ import logging
 import multiprocessing
 import os
 import signal
+import socket
 import sys
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from multiprocessing.connection import Connection
 from typing import NamedTuple
 
 from depthmark.calibration import InputError
-from depthmark.stream.handover import Receiver, Sender, new_pipe
+from depthmark.stream.handover import Receiver, Sender
 from depthmark.stream.sources import Event, Source
 
 _GRACE_S = 0.5  # for closing a camera, before the process is ended by force
@@ -40,7 +40,7 @@ class Acquisition:
     """Starts a process that reads `source`, and receives its events."""
 
     def __init__(self, source: Source) -> None:
-        ours, theirs = new_pipe()
+        ours, theirs = socket.socketpair()
         self._process = multiprocessing.get_context("spawn").Process(
             target=_acquire, args=(source, theirs), name="acquisition", daemon=True
         )
@@ -102,7 +102,7 @@ class _Forwarder(logging.Handler):
         self._sender.send(_Note(record.levelno, record.getMessage()))
 
 
-def _acquire(source: Source, pipe: Connection) -> None:
+def _acquire(source: Source, pipe: socket.socket) -> None:
     """The acquisition process's whole life. It ends when the parent closes the pipe or dies."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if sys.platform == "linux":  # reaches even a process that hangs while it holds the GIL

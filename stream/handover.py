@@ -2,20 +2,19 @@
 
 The memory has two slots. The receiver reads one while the sender writes the other, and they swap
 only when the receiver asks for its next frame, so no frame is ever torn. Asking and answering go
-through a pipe: the processes share no lock that a killed one could leave held.
+through a pair of sockets: the processes share no lock that a killed one could leave held.
 """
 
 import pickle
-import selectors
-import socket
 import threading
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import fields
-from multiprocessing.connection import Connection
+from functools import partial
 from multiprocessing.shared_memory import SharedMemory
 from operator import attrgetter
+from socket import socket
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,17 +26,11 @@ _CHANGING = ("index", "captured_ns", "device_ns")
 _STEADY = tuple(field.name for field in fields(Frame) if field.name not in ("depth", *_CHANGING))
 _changing, _steady = attrgetter(*_CHANGING), attrgetter(*_STEADY)
 _ALIGNMENT = 64
+_PREFIX_BYTES = 4  # each message's length comes before it
 
 
 class _NewMemory(NamedTuple):
     name: str
-
-
-def new_pipe() -> tuple[Connection, Connection]:
-    """Two ends that a selector can wait on, which those of `multiprocessing.Pipe` are not on
-    Windows. `Connection.poll` would build a new selector for every frame."""
-    one, other = socket.socketpair()
-    return Connection(one.detach()), Connection(other.detach())
 
 
 class Sender:
@@ -46,7 +39,7 @@ class Sender:
     `on_hang_up` is called, from another thread, when the receiver closes or dies.
     """
 
-    def __init__(self, pipe: Connection, live: bool, on_hang_up: Callable[[], None]) -> None:
+    def __init__(self, pipe: socket, live: bool, on_hang_up: Callable[[], None]) -> None:
         self._pipe, self._live, self._on_hang_up = pipe, live, on_hang_up
         self._change = threading.Condition()
         self._slots = np.empty((2, 0), np.uint8)
@@ -88,46 +81,45 @@ class Sender:
             self._free_slot, self._asked, self._waiting = 1 - self._free_slot, False, None
 
     def _write(self, message: object) -> None:
-        self._pipe.send_bytes(pickle.dumps(message))  # `send` takes several times as long
+        body = pickle.dumps(message)
+        self._pipe.sendall(len(body).to_bytes(_PREFIX_BYTES) + body)
 
     def _listen(self) -> None:
-        try:
-            while True:
-                self._pipe.recv_bytes()
+        with suppress(OSError):
+            while self._pipe.recv(1):
                 with self._change:
                     self._asked = True
                     self._answer()
                     self._change.notify()
-        except (EOFError, OSError):
-            self._asked = False
-            self._on_hang_up()
+        self._asked = False
+        self._on_hang_up()
 
 
 class Receiver:
     """The other end of a `Sender`'s pipe."""
 
-    def __init__(self, pipe: Connection) -> None:
+    def __init__(self, pipe: socket) -> None:
         self._pipe = pipe
-        self._selector = selectors.DefaultSelector()
-        self._selector.register(pipe, selectors.EVENT_READ)
-        self._layout: tuple = ()
+        self._unread = b""
+        self._makers: list[Callable[..., Frame]] = []  # of the frame in each slot
         self._slots = np.empty((2, 0), np.uint8)
         self._asked = False
 
     def receive(self, timeout_s: float, ask: bool = True) -> Any:
-        """The next thing sent, or None after `timeout_s`. Raises EOFError if the sender is gone.
+        """The next thing sent, or None after `timeout_s`. EOFError means the sender is gone.
 
         Frames come only with `ask`. A frame's pixels are valid until the next such call.
         """
+        self._pipe.settimeout(timeout_s)
         if ask and not self._asked:
             self._asked = True
             with suppress(OSError):  # a sender that has gone may have left last words
-                self._pipe.send_bytes(b"")
+                self._pipe.send(b"?")
         while True:
             try:
-                if not self._selector.select(timeout_s):
-                    return None
-                message = pickle.loads(self._pipe.recv_bytes())
+                message = self._read()
+            except (TimeoutError, BlockingIOError):
+                return None
             except OSError as error:
                 raise EOFError from error
             if type(message) is tuple:
@@ -141,13 +133,28 @@ class Receiver:
             self._slots.flags.writeable = False
 
     def close(self) -> None:
-        self._selector.close()
         self._pipe.close()
 
+    def _read(self) -> Any:
+        """The next message. `multiprocessing.Connection` would add 0.1 ms to each live frame."""
+        while True:
+            end = _PREFIX_BYTES + int.from_bytes(self._unread[:_PREFIX_BYTES])
+            if len(self._unread) >= end:
+                break
+            if not (more := self._pipe.recv(max(end, 4096))):
+                raise EOFError
+            self._unread += more
+        body, self._unread = self._unread[_PREFIX_BYTES:end], self._unread[end:]
+        return pickle.loads(body)
+
     def _frame(self, slot: int, changing: tuple, new_layout: tuple | None) -> Frame:
-        shape, dtype, steady = self._layout = new_layout or self._layout
-        named = dict(zip(_CHANGING + _STEADY, changing + steady, strict=True))
-        return Frame(np.ndarray(shape, dtype, self._slots[slot]), **named)
+        if new_layout:
+            shape, dtype, steady = new_layout
+            named = dict(zip(_STEADY, steady, strict=True))
+            views = (np.ndarray(shape, dtype, memory) for memory in self._slots)
+            self._makers = [partial(Frame, depth, **named) for depth in views]
+        index, captured_ns, device_ns = changing
+        return self._makers[slot](index=index, captured_ns=captured_ns, device_ns=device_ns)
 
 
 def _slots_in(memory: SharedMemory) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import math
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -189,7 +190,7 @@ def _face(content: Map) -> Face:
     pose, crop = content.get("pose"), content.get("crop")
     return Face(
         id=field(content, "id", int),
-        confidence=float(_numbers(content["confidence"], (), "confidence")),
+        confidence=_number(content["confidence"], "confidence"),
         pose=None if pose is None else _pose(pose),
         landmarks=_landmarks(field(content, "landmarks", dict)),
         crop=None if crop is None else _crop(crop),
@@ -210,7 +211,7 @@ def _landmarks(content: Map) -> dict[str, Landmark]:
     xyz = _numbers([point["xyz"] for point in points], (count, 3), "xyz")
     uv = _numbers([point["uv"] for point in points], (count, 2), "uv")
     errors_mm = [point.get("error_mm") for point in points]
-    _numbers([0 if error is None else error for error in errors_mm], (count,), "error_mm")
+    errors_mm = [None if error is None else _number(error, "error_mm") for error in errors_mm]
     measured = [field(point, "measured", bool) for point in points]
     return dict(zip(content, map(Landmark, xyz, uv, errors_mm, measured), strict=True))
 
@@ -221,12 +222,20 @@ def _crop(content: Map) -> Crop:
         pixels = base64.b64decode(pixels, validate=True)
     height, width = content["shape"]
     depth = np.frombuffer(pixels, "<f2").reshape(height, width).astype(np.float16)
-    return Crop(depth, float(_numbers(content["mm_per_pixel"], (), "mm_per_pixel")))
+    return Crop(depth, _number(content["mm_per_pixel"], "mm_per_pixel"))
+
+
+def _number(value: Any, key: str) -> float:
+    if type(value) not in (float, int) or not math.isfinite(value):
+        raise ValueError(f"'{key}' is not a finite number")
+    return float(value)
 
 
 def _numbers(values: Any, shape: tuple[int, ...], key: str) -> np.ndarray:
     array = np.array(values)
-    if array.shape != shape or array.dtype.kind not in "iuf" or not np.isfinite(array).all():
+    numbers = array.shape == shape and array.dtype.kind in "iuf"
+    # For so few, and from cold, Python is quicker than numpy.
+    if not (numbers and all(map(math.isfinite, array.ravel().tolist()))):
         raise ValueError(f"'{key}' does not hold the right count of finite numbers")
     return array.astype(float, copy=False)
 

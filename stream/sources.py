@@ -12,6 +12,8 @@ from depthmark.calibration import Camera, InputError
 from depthmark.stream.clock import DEFAULT_FPS, Pacer
 from depthmark.stream.frame import Frame
 
+_DEMO_PAUSE_S = 0.003
+
 
 class Opened(NamedTuple):
     """The source is there. A live one describes its `device`, with at least `name` and `fps`."""
@@ -83,9 +85,13 @@ class Source:
         pacer = Pacer(slack_s=0.5 / fps)
         yield Opened({"name": "demo", "fps": fps})
         for frame in demo_frames(*(self.resolution or (640, 480)), fps=fps):
-            time.sleep(pacer.delay_s(frame.index / fps))
-            device_ns = round(frame.index / fps * 1e9)
-            yield replace(frame, source="demo", captured_ns=time.time_ns(), device_ns=device_ns)
+            index, time_s = frame.index, frame.index / fps
+            time.sleep(pacer.delay_s(time_s))
+            yield Frame(
+                frame.depth, frame.camera, "demo", index, time.time_ns(), round(time_s * 1e9)
+            )
+            # Drawing the next frame at once would take a core from those who work on this one.
+            time.sleep(min(pacer.delay_s(time_s + 1 / fps) / 8, _DEMO_PAUSE_S))
 
     def _files(self) -> Generator[Event, None, None]:
         from depthmark.stream.formats import find_files, read_frames

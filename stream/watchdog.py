@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from depthmark.stream.acquisition import Acquisition, Stopped
 from depthmark.stream.frame import Frame
+from depthmark.stream.notice import Due, Notice
 from depthmark.stream.sources import Event, Opened, Source
 
 TICK_S = 0.1  # the longest that the caller is kept waiting
@@ -35,7 +36,8 @@ class Watchdog:
         self._source = source
         self._streamed = False
         self._failures = 0  # since the last frame
-        self._streaming_patience_s = math.inf
+        self._period_s = math.inf
+        self._notice = Notice(TICK_S)
         self._start()
 
     def open(self) -> Opened:
@@ -44,11 +46,15 @@ class Watchdog:
             pass
         return event
 
-    def events(self) -> Iterator[Event | Lost | None]:
+    def events(self) -> Iterator[Event | Lost | Due | None]:
         """What follows `open`, with None for each quiet tick. A frame is valid until the next."""
+        event = None
         while not self._acquisition.ended:
+            last, event = event, None
             try:
-                event = self._next_event()
+                if isinstance(last, Frame):
+                    event = yield from self._notice.give(last, self._period_s, self._receive)
+                event = event or self._next_event()
             except Stopped as error:
                 if not (self._source.live and self._streamed):
                     raise
@@ -75,17 +81,22 @@ class Watchdog:
         self._start()
 
     def _next_event(self, frames: bool = True) -> Event | None:
-        event = self._acquisition.next_event(TICK_S, frames)
-        # Ticks are counted, not seconds: a machine that was suspended has not lost its camera.
-        self._silent_ticks = self._silent_ticks + 1 if event is None else 0
+        if (event := self._receive(TICK_S, frames)) is None:
+            # Ticks are counted, not seconds: a machine that was suspended has not lost its camera.
+            self._silent_ticks += 1
+            if self._silent_ticks * TICK_S >= self._patience_s:
+                raise Stopped(f"{self._source.name} sent nothing for {self._patience_s:g} s")
+        return event
+
+    def _receive(self, timeout_s: float, frames: bool = True) -> Event | None:
+        if (event := self._acquisition.next_event(timeout_s, frames)) is not None:
+            self._silent_ticks = 0
         if isinstance(event, Frame):
             self._streamed, self._failures = True, 0
-            self._patience_s = self._streaming_patience_s
+            self._patience_s = max(SILENCE_S, SILENT_FRAMES * self._period_s)
         elif isinstance(event, Opened) and event.device is not None:
-            self._streaming_patience_s = max(SILENCE_S, SILENT_FRAMES / event.device["fps"])
+            self._period_s = 1 / event.device["fps"]
             if self._source.realsense:  # from now on, no other camera will do
                 name = f"realsense:{event.device['serial']}"
                 self._source = replace(self._source, name=name, search_s=SEARCH_S)
-        elif self._silent_ticks * TICK_S >= self._patience_s:
-            raise Stopped(f"{self._source.name} sent nothing for {self._patience_s:g} s")
         return event

@@ -1,3 +1,4 @@
+import socket
 import threading
 import time
 from contextlib import suppress
@@ -12,7 +13,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 from depthmark.calibration import Camera
 from depthmark.stream import Frame, handover
-from depthmark.stream.handover import Receiver, Sender, new_pipe
+from depthmark.stream.handover import Receiver, Sender
 
 CAMERA = Camera(600, 600)
 PATIENCE_S = 20
@@ -24,7 +25,7 @@ def numbered(index, shape=(240, 320)):
 
 def connect(live, events=()):
     """A receiver, its sender, and a flag for the hang-up. A thread sends `events`."""
-    ours, theirs = new_pipe()
+    ours, theirs = socket.socketpair()
     hung_up = threading.Event()
     sender = Sender(theirs, live, hung_up.set)
 
@@ -71,6 +72,14 @@ def test_no_frame_is_torn_by_a_sender_that_never_pauses():
     assert (np.diff(seen) > 0).all()
     assert seen[-1] - seen[0] > len(seen)  # it did outrun the receiver
     assert hung_up.wait(PATIENCE_S)
+
+
+def test_a_long_message_that_comes_in_pieces_is_whole():
+    text = "é" * 300_000
+    receiver, _, _ = connect(False, [text, "next"])
+    received = (message for _ in count() if (message := receiver.receive(0)))
+    assert [next(received), next(received)] == [text, "next"]
+    receiver.close()
 
 
 def first_frame(receiver, sender):

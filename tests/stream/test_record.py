@@ -123,6 +123,8 @@ BAD_MESSAGES = {
     "'frame' is of type str": message(0, frame="1"),
     "'xyz' does not hold": with_face(landmarks={"a": POINT | {"xyz": [1, 2]}}),
     "'uv' does not hold": with_face(landmarks={"a": POINT | {"uv": [0, float("nan")]}}),
+    "'error_mm' is not a": with_face(landmarks={"a": POINT | {"error_mm": "1"}}),
+    "'confidence' is not a": with_face(confidence=float("inf")),
     "has no 'translation'": with_face(pose={"rotation": np.eye(3).tolist()}),
     "in a face": with_face(crop={"shape": [10**5, 10**5], "mm_per_pixel": 1, "depth": b"ab"}),
     "over the limit": b"faces " + bytes(MAX_MESSAGE_BYTES),

@@ -3,7 +3,7 @@
 import os
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import count, takewhile
+from itertools import count, islice, pairwise, takewhile
 from pathlib import Path
 from time import sleep
 from types import SimpleNamespace
@@ -13,6 +13,7 @@ import pytest
 
 from depthmark.calibration import Camera, InputError
 from depthmark.stream import Frame, watchdog
+from depthmark.stream.notice import Due
 from depthmark.stream.sources import Opened, Source
 from depthmark.stream.watchdog import Lost, Watchdog
 
@@ -56,6 +57,14 @@ def test_tries_that_fail_are_spaced_out_and_a_frame_ends_the_backing_off(tmp_pat
                     causes.append((event.cause, len(slept)))
     assert causes == [("it is busy", 0), ("the acquisition process exited with status 3", 1)]
     assert len(slept) == 1 + 2
+
+
+def test_a_punctual_camera_is_announced_after_the_frame_before():
+    with closing(Watchdog(Source("demo", resolution=(64, 48), fps=15))) as dog:
+        dog.open()
+        pairs = pairwise(islice(dog.events(), 3000))
+        before, due = next(pair for pair in pairs if isinstance(pair[1], Due))
+    assert due.last is before
 
 
 def test_a_camera_that_has_never_streamed_is_not_tried_again(tmp_path):
