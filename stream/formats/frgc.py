@@ -42,7 +42,7 @@ def read(path: Path, camera: Camera | None) -> Iterator[Frame]:
 
     flags, xyz = planes[0], planes[1:]
     valid = flags == 1
-    if np.count_nonzero(valid) != np.count_nonzero(flags):
+    if np.count_nonzero(valid) != np.count_nonzero(flags != 0):
         raise InputError("its flags are not all 0 or 1: the header's size or the layout is wrong")
     yield grid_frame(xyz, valid, path, camera, Y_UP)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from depthmark.calibration import Camera, fit_pinhole
+from depthmark.detectors.compiled import kernel
 from depthmark.stream.frame import Frame
 
 Y_UP = (1, -1, -1)  # the axes of scanners that put Y up and Z towards the viewer
@@ -27,12 +28,7 @@ def grid_frame(
     """
     with np.errstate(over="ignore", invalid="ignore"):  # a file may hold any bits at all
         xyz_mm = np.ascontiguousarray(xyz_mm, np.float32)
-        # Some writers put zeros for a missing point, whatever its flag.
-        reach_mm = np.abs(xyz_mm).max(axis=0)
-        valid = valid & (reach_mm > 0) & (reach_mm < _FURTHEST_MM)
-        factor = np.where(valid, np.float32(1), np.float32(np.nan))
-        for plane, sign in zip(xyz_mm, file_axes, strict=True):
-            plane *= factor if sign > 0 else -factor
+    _blank_and_turn(*xyz_mm.reshape(3, -1), np.ascontiguousarray(valid).ravel(), file_axes)
     points = xyz_mm.transpose(1, 2, 0)
 
     fit, placement = fit_pinhole(points), None
@@ -49,6 +45,21 @@ def grid_frame(
     return Frame(
         depth, seen_by, str(path), placement=placement, file_axes=file_axes, scale_from="points"
     )
+
+
+@kernel
+def _blank_and_turn(
+    xs: np.ndarray, ys: np.ndarray, zs: np.ndarray, valid: np.ndarray, signs: tuple[int, int, int]
+) -> None:
+    """In one pass and in place, as workers that fill the shared cache slow each other down."""
+    for i in range(len(valid)):
+        x, y, z = xs[i], ys[i], zs[i]
+        near = (abs(x) < _FURTHEST_MM) & (abs(y) < _FURTHEST_MM) & (abs(z) < _FURTHEST_MM)
+        # Some writers put zeros for a missing point, whatever its flag.
+        factor = np.float32(1 if valid[i] & near & ((x != 0) | (y != 0) | (z != 0)) else np.nan)
+        xs[i] = x * factor * np.float32(signs[0])
+        ys[i] = y * factor * np.float32(signs[1])
+        zs[i] = z * factor * np.float32(signs[2])
 
 
 def _is_whole(depth_mm: np.ndarray) -> bool:
