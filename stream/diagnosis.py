@@ -42,8 +42,11 @@ class _Suspicion(NamedTuple):
     camera: Camera
 
 
-def explain_no_face(frame: Frame, model: Model) -> None:
-    """Raise `InputError` if `frame`, which shows no face, is not depth at the stated scale."""
+def explain_no_face(frame: Frame, model: Model, *, mounting_tried: bool = False) -> None:
+    """Raise `InputError` if `frame`, which shows no face, is not depth at the stated scale.
+
+    With `mounting_tried`, the caller has found no `better_mounting`.
+    """
     samples = frame.depth[::_SAMPLE_STEP, ::_SAMPLE_STEP]
     samples = samples[(samples > 0) & (samples != _SATURATED)]
     if len(samples) < _FEWEST_SAMPLES:
@@ -59,7 +62,7 @@ def explain_no_face(frame: Frame, model: Model) -> None:
         return
 
     detector = Detector(model)  # the caller's may be the cascades alone, which are too credulous
-    if rotate := better_mounting(frame, model):
+    if not mounting_tried and (rotate := better_mounting(frame, model)):
         _advise_rotation(folder, rotate)
         return
     confidence, cause = max(

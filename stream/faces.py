@@ -28,11 +28,13 @@ def find_faces(
     if not faces and frame.scale_from != "device":
         model = (finder if isinstance(finder, Detector) else finder.detector).model
         # A lone picture can be turned upright. A sequence needs one mounting throughout.
-        if isinstance(finder, Detector) and (rotate := better_mounting(frame, model)):
+        if isinstance(finder, Tracker):
+            explain_no_face(frame, model)
+        elif rotate := better_mounting(frame, model):
             frame = replace(frame, camera=replace(frame.camera, rotate=rotate))
             faces = finder.detect(frame.depth, frame.camera, budget_ms)
         else:
-            explain_no_face(frame, model)
+            explain_no_face(frame, model, mounting_tried=True)
     if crops:
         for face in faces:
             if face.pose is not None:
