@@ -10,7 +10,8 @@ import shutil
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from itertools import cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -39,24 +40,38 @@ def main(scans: Path, count: int = 4007, jobs: int = 2) -> None:
         _detect(scratch / "originals", 1, scratch / "warm-up.jsonl")
         large = _archive(originals, count, scratch / "large")
         small = _archive(originals, count // 10, scratch / "small")
-        print("scans  jobs  seconds  scans/s  main MB  worker MB")
+        print("scans  jobs  busy cores  seconds  scans/s  main MB  worker MB")
         runs: list[Run] = []
-        for folder, size, cores in (
-            (large, count, 1),
-            (large, count, jobs),
-            (small, count // 10, jobs),
+        for folder, size, cores, busy in (
+            (large, count, 1, 1),
+            (large, count, 1, jobs),
+            (large, count, jobs, jobs),
+            (small, count // 10, jobs, jobs),
         ):
-            runs.append(run := _detect(folder, cores, scratch / f"{len(runs)}.jsonl"))
+            with _keeping_busy(busy - cores):
+                runs.append(run := _detect(folder, cores, scratch / f"{len(runs)}.jsonl"))
             print(
-                f"{size:5}  {cores:4}  {run.seconds:7.1f}  {size / run.seconds:7.1f}  "
+                f"{size:5}  {cores:4}  {busy:10}  {run.seconds:7.1f}  {size / run.seconds:7.1f}  "
                 f"{run.main_mb:7.0f}  {run.worker_mb:9.0f}",
                 flush=True,
             )
-        if not filecmp.cmp(scratch / "0.jsonl", scratch / "1.jsonl", shallow=False):
+        if not filecmp.cmp(scratch / "0.jsonl", scratch / "2.jsonl", shallow=False):
             sys.exit("The records depend on the number of jobs.")
-    print(
-        f"{jobs} jobs run at {runs[0].seconds / runs[1].seconds:.2f}x one, with the same records."
-    )
+    alone, beside, shared, _ = (run.seconds for run in runs)
+    print(f"{jobs} jobs give the same records {alone / shared:.2f}x as fast as one job alone,")
+    print(f"and {beside / shared:.2f}x as fast as one job beside busy cores.")
+
+
+@contextmanager
+def _keeping_busy(cores: int) -> Iterator[None]:
+    """Many processors run a lone core at a higher clock, which would count against more jobs."""
+    loops = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(cores)]
+    try:
+        yield
+    finally:
+        for loop in loops:
+            loop.kill()
+            loop.wait()
 
 
 def _copies(scans: Path, folder: Path) -> list[Path]:
