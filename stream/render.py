@@ -3,9 +3,10 @@
 import numpy as np
 
 from depthmark.calibration import Camera
-from depthmark.detectors.compiled import kernel
+from depthmark.detectors.compiled import helper, kernel
 
 _NEAREST_MM = 1.0
+_SLACK = 1e-6  # so that shared edges leave no cracks
 
 
 def render_mesh(
@@ -28,6 +29,12 @@ def render_mesh(
     return np.divide(1, nearness, out=nearness, where=nearness > 0)
 
 
+@helper
+def _corner(vertices: np.ndarray, i: int) -> tuple[float, float, float]:
+    """In double precision, as single would leave cracks. numba's `float` does not widen."""
+    return np.float64(vertices[i, 0]), np.float64(vertices[i, 1]), np.float64(vertices[i, 2])
+
+
 @kernel
 def _rasterise(
     vertices: np.ndarray,
@@ -47,18 +54,24 @@ def _rasterise(
         vertices[i, 2] = inverse_z
     for t in range(len(triangles)):
         a, b, c = triangles[t, 0], triangles[t, 1], triangles[t, 2]
-        ua, ub, uc = float(vertices[a, 0]), float(vertices[b, 0]), float(vertices[c, 0])
-        va, vb, vc = float(vertices[a, 1]), float(vertices[b, 1]), float(vertices[c, 1])
+        (ua, va, near_a), (ub, vb, near_b) = _corner(vertices, a), _corner(vertices, b)
+        uc, vc, near_c = _corner(vertices, c)
         left, right = max(np.ceil(min(ua, ub, uc)), 0), min(np.floor(max(ua, ub, uc)), width - 1)
         top, bottom = max(np.ceil(min(va, vb, vc)), 0), min(np.floor(max(va, vb, vc)), height - 1)
         area = (ub - ua) * (vc - va) - (uc - ua) * (vb - va)
         if not (left <= right and top <= bottom and 0 < abs(area) < np.inf):
             continue
+        # The weights of corners b and c, and so the nearness, are linear in the pixel's place.
+        b_per_u, b_per_v = (vc - va) / area, (ua - uc) / area
+        c_per_u, c_per_v = (va - vb) / area, (ub - ua) / area
+        to_b, to_c = near_b - near_a, near_c - near_a
         for v in range(int(top), int(bottom) + 1):
-            for u in range(int(left), int(right) + 1):
-                weight_b = ((u - ua) * (vc - va) - (uc - ua) * (v - va)) / area
-                weight_c = ((ub - ua) * (v - va) - (u - ua) * (vb - va)) / area
-                weight_a = 1 - weight_b - weight_c
-                if min(weight_a, weight_b, weight_c) >= -1e-6:  # shared edges leave no cracks
-                    here = weight_a * vertices[a, 2] + weight_b * vertices[b, 2]
-                    nearness[v, u] = max(nearness[v, u], here + weight_c * vertices[c, 2])
+            b_start = (v - va) * b_per_v - ua * b_per_u
+            c_start = (v - va) * c_per_v - ua * c_per_u
+            line = nearness[v, int(left) : int(right) + 1]
+            for i in range(len(line)):  # with no branch, so that it is vectorised
+                u = left + np.int32(i)
+                weight_b, weight_c = b_start + u * b_per_u, c_start + u * c_per_u
+                inside = min(weight_b, weight_c, 1 - weight_b - weight_c) >= -_SLACK
+                here = np.float32(near_a + weight_b * to_b + weight_c * to_c)
+                line[i] = here if inside & (here > line[i]) else line[i]

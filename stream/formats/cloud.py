@@ -15,11 +15,12 @@ def triangulate(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """
     if len(points) > _MOST_POINTS:
         points = np.random.default_rng(0).choice(points, _MOST_POINTS, replace=False)
-    points = np.unique(points, axis=0)
+    points = points[np.lexsort(points.T[::-1])]
+    points = points[np.diff(points, axis=0, prepend=np.inf).any(axis=1)]  # np.unique is far slower
     if len(points) <= _NEIGHBOURS:
         return points, np.empty((0, 3), int)
     distances, near = KDTree(points).query(points, range(2, _NEIGHBOURS + 2))
-    offsets = points[near] - points[:, None]
+    offsets = points.take(near, axis=0) - points[:, None]
     tangents = np.linalg.eigh(offsets.mT @ offsets).eigenvectors[..., 1:]
     flat = offsets @ tangents
     angles = np.arctan2(flat[..., 0], flat[..., 1])

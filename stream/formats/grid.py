@@ -28,7 +28,8 @@ def grid_frame(
     """
     with np.errstate(over="ignore", invalid="ignore"):  # a file may hold any bits at all
         xyz_mm = np.ascontiguousarray(xyz_mm, np.float32)
-    _blank_and_turn(*xyz_mm.reshape(3, -1), np.ascontiguousarray(valid).ravel(), file_axes)
+    xs, ys, zs = xyz_mm.reshape(3, -1)
+    _blank_and_turn(xs, ys, zs, valid.ravel(), file_axes)
     points = xyz_mm.transpose(1, 2, 0)
 
     fit, placement = fit_pinhole(points), None

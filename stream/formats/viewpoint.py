@@ -5,7 +5,7 @@ pose, and the frame is rendered from straight in front of it.
 """
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import product
@@ -77,7 +77,8 @@ class _Surface:
         )
         vertices_mm = placement.to_camera(self.vertices)
         near = np.linalg.norm(vertices_mm - (0, 0, _DISTANCE_MM), axis=1) < _PORTRAIT_REACH_MM
-        triangles = self.triangles[near[self.triangles].any(axis=1)]
+        a, b, c = near.take(self.triangles).T
+        triangles = self.triangles.compress(a | b | c, axis=0)
         depth = render_mesh(vertices_mm, triangles, _PORTRAIT_CAMERA, _PORTRAIT_SHAPE)
         return Frame(depth, _PORTRAIT_CAMERA, self.source, placement=placement)
 
@@ -129,7 +130,7 @@ def _surface(vertices: np.ndarray, triangles: np.ndarray, path: Path) -> _Surfac
     return surface
 
 
-def _rounds(surface: _Surface) -> Iterator[Iterator[Frame]]:
+def _rounds(surface: _Surface) -> Iterator[Iterable[Frame]]:
     """Sets of views, the likeliest first."""
     sizes_mm = {unit: surface.size * mm for unit, mm in MM_PER_UNIT.items()}
     units = [unit for unit, mm in sizes_mm.items() if _SMALLEST_MM < mm < _LARGEST_MM]
@@ -138,11 +139,9 @@ def _rounds(surface: _Surface) -> Iterator[Iterator[Frame]]:
     for unit in units:
         yield (surface.from_outside(rotation, unit) for rotation in square)
     nearest_mm, furthest_mm = _SENSOR_RANGE_MM
-    yield (
-        surface.from_origin(unit)
-        for unit in ("mm", "m", "cm")
-        if nearest_mm < surface.range_mm(unit) < furthest_mm and sizes_mm[unit] > _SMALLEST_MM
-    )
+    for unit in ("mm", "m", "cm"):
+        if nearest_mm < surface.range_mm(unit) < furthest_mm and sizes_mm[unit] > _SMALLEST_MM:
+            yield [surface.from_origin(unit)]
     for unit in units:
         yield (surface.from_outside(rotation, unit) for rotation in slanting)
 

@@ -27,3 +27,14 @@ def test_the_nearest_surface_wins_and_those_behind_the_camera_are_left_out():
 def test_a_missing_vertex_is_refused():
     with pytest.raises(ValueError, match="does not exist"):
         render_mesh(square(1, 1)[:3], QUAD, CAMERA, (4, 4))
+
+
+def test_a_fine_mesh_far_from_the_images_corner_has_no_cracks():
+    rng, side = np.random.default_rng(0), 300
+    rows, columns = np.indices((side, side)) + rng.uniform(-0.2, 0.2, (2, side, side))
+    vertices = np.dstack([4 * columns + 2900, 4 * rows - 50, np.full(rows.shape, 1000)])
+    corners = np.arange(side * side).reshape(side, side)[:-1, :-1].reshape(-1, 1, 1)
+    triangles = corners + np.array([(0, 1, side), (side, 1, side + 1)])
+    camera = Camera(1000, 1000, cx=0, cy=0)
+    depth = render_mesh(vertices.reshape(-1, 3), triangles, camera, (1100, 4000))
+    np.testing.assert_allclose(depth[:, 2910:], 1000, atol=0.01)
