@@ -18,7 +18,7 @@ class Budget:
     def __init__(self) -> None:
         self.exceeded = False
         self._costs_s: dict[str, float] = {}
-        self._deadline_s = math.inf
+        self._deadline_s, self._finished_s = math.inf, 0.0
         self._running: tuple[str, int, float] | None = None
 
     @property
@@ -31,6 +31,10 @@ class Budget:
             raise InputError(f"a budget must be more than 0 ms, not {budget_ms}")
         self._deadline_s = math.inf if budget_ms is None else perf_counter() + budget_ms / 1000
         self.exceeded, self._running = False, None
+
+    def resume(self) -> None:
+        """Go on with a finished frame. The time since then does not count."""
+        self._deadline_s += perf_counter() - self._finished_s
 
     def allows(
         self, step: str, count: int = 1, *, reporting: int = 0, essential: bool = False
@@ -51,7 +55,7 @@ class Budget:
 
     def finish(self) -> float:
         """Note how long the running step took, and return the time."""
-        now_s = perf_counter()
+        self._finished_s = now_s = perf_counter()
         if self._running:
             step, count, started_s = self._running
             took_s = (now_s - started_s) / max(count, 1)

@@ -72,6 +72,7 @@ class Tracker:
         self._tracks: list[_Track] = []
         self._lost: list[_Track] = []
         self._search: Search | None = None
+        self._deferred: RangeImage | None = None
         self._time_s = self._searched_s = -math.inf
         self._places = Places(self._ids)
 
@@ -80,8 +81,13 @@ class Tracker:
         """Whether the last update ran out of time."""
         return self._budget.exceeded
 
-    def update(self, depth: np.ndarray, camera: Camera, time_s: float) -> list[Face]:
-        """The faces in `depth` (h, w), which was taken at `time_s` on any clock, in order of id."""
+    def update(
+        self, depth: np.ndarray, camera: Camera, time_s: float, *, defer: bool = False
+    ) -> list[Face]:
+        """The faces in `depth` (h, w), which was taken at `time_s` on any clock, in order of id.
+
+        With `defer`, routine work that the known faces need not wait for is left to `catch_up`.
+        """
         if not math.isfinite(time_s):
             raise InputError(f"time_s must be a number of seconds, not {time_s}")
         if self.detector.method == "cascade":
@@ -93,18 +99,33 @@ class Tracker:
         elapsed_s = float(elapsed_s) if continuous and elapsed_s > 1e-4 else 1 / 30
 
         followed = self._follow(image, elapsed_s)
-        newcomers = self._look_for_noses(image, followed)
+        held = [fit for fit in followed if fit.log_odds > _KEEP_FLOOR]
+        missing = not held or len(held) < len(followed) or bool(self._lost)
+        defer = defer and not missing and (self._search is None or self._search.done)
+        newcomers = [] if defer else self._look_for_noses(image, held, missing)
         newcomers += self._accept(self._refined(image, followed), elapsed_s, continuous)
         self._lost = [track for track in self._lost if abs(time_s - track.seen_s) <= REMEMBER_S]
         self._admit(image, newcomers)
-        if self._search and self._search.falling_back:
-            noses_mm = (track.nose_mm for track in self._tracks)
-            self._admit(image, self._search.resume(image, noses_mm, self._budget, fallback=True))
-        self._refresh_likenesses(image)
+        self._deferred = image if defer else None
+        if not defer:
+            self._use_spare_time(image)
         self._budget.allows("report", len(self._tracks), essential=True)
         faces = [self._report(track, image, camera, elapsed_s) for track in self._tracks]
         self._budget.finish()
         return faces
+
+    def catch_up(self) -> None:
+        """Do what the last update deferred, in the rest of its budget. Its `depth` must be intact.
+
+        Newcomers that this finds are reported by the next update.
+        """
+        image, self._deferred = self._deferred, None
+        if image is not None:
+            self._budget.resume()
+            held = [track.fit for track in self._tracks]
+            self._admit(image, self._look_for_noses(image, held, missing=False))
+            self._use_spare_time(image)
+            self._budget.finish()
 
     def rehearse(self, depth: np.ndarray, camera: Camera) -> list[Face]:
         """Fit one tracked face to `depth` (h, w) and remember nothing, which warms the caches."""
@@ -144,10 +165,9 @@ class Tracker:
             fit.second(coarse.log_odds)
         return fits
 
-    def _look_for_noses(self, image: RangeImage, followed: list[Fit]) -> list[Fit]:
-        held = [fit for fit in followed if fit.log_odds > _KEEP_FLOOR]
+    def _look_for_noses(self, image: RangeImage, held: list[Fit], missing: bool) -> list[Fit]:
+        """Go on with the search, or start one if it is time or a face is `missing`."""
         if not self._search or self._search.done:
-            missing = not self._tracks or len(held) < len(self._tracks) or self._lost
             if not missing and abs(self._time_s - self._searched_s) < SEARCH_EVERY_S:
                 self._search = None
                 return []
@@ -196,7 +216,11 @@ class Tracker:
             face_id = next(self._ids)
         return _Track(face_id, fit, self._time_s, likeness, self._time_s)
 
-    def _refresh_likenesses(self, image: RangeImage) -> None:
+    def _use_spare_time(self, image: RangeImage) -> None:
+        """Search for faces that show no nose, then refresh what is known of each face's surface."""
+        if self._search and self._search.falling_back:
+            noses_mm = (track.nose_mm for track in self._tracks)
+            self._admit(image, self._search.resume(image, noses_mm, self._budget, fallback=True))
         for track in self._tracks:
             due = self._time_s - track.likeness_s >= SEARCH_EVERY_S and not self._budget.exceeded
             if due and self._budget.allows("likeness", reporting=len(self._tracks)):

@@ -16,15 +16,16 @@ def find_faces(
     *,
     budget_ms: float | None = None,
     crops: bool = False,
+    defer: bool = False,
 ) -> list[Face]:
-    """The faces in `frame`. `time_s` is for a tracker; `budget_ms` is for a detector.
+    """The faces in `frame`. `time_s` and `defer` are for a tracker; `budget_ms` for a detector.
 
     Raises `InputError` where a file shows no face because its depth is not what it is said to be.
     """
     if isinstance(finder, Detector):
         faces = finder.detect(frame.depth, frame.camera, budget_ms)
     else:
-        faces = finder.update(frame.depth, frame.camera, time_s)
+        faces = finder.update(frame.depth, frame.camera, time_s, defer=defer)
     if not faces and frame.scale_from != "device":
         model = (finder if isinstance(finder, Detector) else finder.detector).model
         # A lone picture can be turned upright. A sequence needs one mounting throughout.

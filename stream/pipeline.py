@@ -113,6 +113,7 @@ class Pipeline:
         self._describe_camera(frame)
         result = Result.of(frame, faces, dropped=self._dropped(frame), over_budget=over_budget)
         self._publisher.publish(result)
+        self._sequence[0].catch_up()
         if recorder is not None:
             recorder.add(frame, time_s)
         if self._lost is not None:
@@ -145,7 +146,9 @@ class Pipeline:
                 frame, self._detector, budget_ms=settings.budget_ms, crops=settings.crops
             )
             return faces, self._detector.over_budget
-        faces = find_faces(frame, tracker, clock.tick(frame), crops=settings.crops)
+        faces = find_faces(
+            frame, tracker, clock.tick(frame), crops=settings.crops, defer=settings.live
+        )
         return faces, tracker.over_budget
 
     def _new_sequence(self) -> "tuple[detectors.Tracker, Clock]":

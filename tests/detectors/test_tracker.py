@@ -18,9 +18,12 @@ def frame(*sitters, things=()):
     return shot(*sitters, sensor=STEREO, shape=(240, 400), seed=seed, props=things).depth
 
 
-def follow(frames, tracker=None):
-    tracker = tracker or Tracker()
-    return [tracker.update(depth, CAMERA, number / 30) for number, depth in enumerate(frames)]
+def follow(frames, tracker=None, defer=False):
+    tracker, results = tracker or Tracker(), []
+    for number, depth in enumerate(frames):
+        results.append(tracker.update(depth, CAMERA, number / 30, defer=defer))
+        tracker.catch_up()
+    return results
 
 
 def ids(results):
@@ -40,10 +43,11 @@ def slow_clock(monkeypatch):
     monkeypatch.setattr(budget, "perf_counter", lambda: next(ticks) / 1000)
 
 
-def test_a_newcomer_is_found_within_200_ms_and_both_keep_their_ids():
+@pytest.mark.parametrize("defer", [False, True])
+def test_a_newcomer_is_found_within_200_ms_and_both_keep_their_ids(defer):
     first = [sitter(0, (-100 + 4 * i, 0, 700), (2 * i, 0, 0)) for i in range(12)]
     second = sitter(1, (130, 0, 650))
-    results = follow([frame(first[0])] + [frame(one, second) for one in first[1:]])
+    results = follow([frame(first[0])] + [frame(one, second) for one in first[1:]], defer=defer)
     assert ids(results)[0] == [1]
     assert ids(results)[6:] == [[1, 2]] * 6
     nose = results[-1][0].landmarks["pronasale"].xyz
@@ -64,10 +68,11 @@ def test_an_id_outlives_an_occlusion_only_if_place_and_shape_agree(
     assert results == [[1]] * 5 + [[]] * hidden_frames + [[expected_id]]
 
 
-def test_an_id_outlives_a_board_that_slides_past():
+@pytest.mark.parametrize("defer", [False, True])
+def test_an_id_outlives_a_board_that_slides_past(defer):
     head = sitter(3, (0, 0, 700))
     boards = [props.board(140).moved(np.eye(3), (x, 0, 600)) for x in range(-260, 261, 16)]
-    results = ids(follow([frame(head, things=[board]) for board in boards]))
+    results = ids(follow([frame(head, things=[board]) for board in boards], defer=defer))
     assert [] in results
     assert results[-1] == [1]
     assert {face_id for some in results for face_id in some} == {1}
@@ -97,6 +102,26 @@ def test_a_search_that_is_cut_short_resumes_and_the_errors_stay_honest(slow_cloc
         for results in (hurried, follow(frames))
     )
     assert coarse > fine
+
+
+def test_only_the_routine_search_is_deferred():
+    one, two = sitter(0, (-100, 0, 700)), sitter(1, (130, 0, 650))
+    frames = [frame(one), *[frame(one, two)] * 6]
+    at_once, deferred = (ids(follow(frames, defer=defer)) for defer in (False, True))
+    assert at_once[0] == deferred[0] == [1]
+    assert deferred.index([1, 2]) == at_once.index([1, 2]) + 1
+
+
+def test_the_time_before_catching_up_is_not_taken_from_the_budget(slow_clock):
+    one, two = sitter(0, (-100, 0, 700)), sitter(1, (130, 0, 650))
+    tracker, both = Tracker(budget_ms=100), frame(one, two)
+    tracker.update(frame(one), CAMERA, 0)
+    assert len(tracker.update(both, CAMERA, 0.2, defer=True)) == 1
+    for _ in range(1000):
+        budget.perf_counter()
+    tracker.catch_up()
+    assert not tracker.over_budget
+    assert len(tracker.update(both, CAMERA, 0.23, defer=True)) == 2
 
 
 def test_an_ample_budget_is_not_exceeded(slow_clock):
