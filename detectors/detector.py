@@ -12,12 +12,12 @@ from depthmark.detectors import cascades
 from depthmark.detectors.budget import Budget
 from depthmark.detectors.face import LANDMARKS, PRONASALE, Face
 from depthmark.detectors.fit.model import extended
-from depthmark.detectors.fit.shape import Shape
+from depthmark.detectors.fit.shape import Shape, drawn_to
 from depthmark.detectors.fit.stage import Fit
 from depthmark.detectors.model import Model, shipped_model
 from depthmark.detectors.range_image import RangeImage, range_image
 from depthmark.detectors.report import cascade_face, fitted_face
-from depthmark.detectors.search import Search, drawn_to
+from depthmark.detectors.search import Search
 from depthmark.detectors.smoothing import Smoother
 
 
@@ -89,12 +89,14 @@ class Detector:
         """Compile or load every kernel now, so that the first face does not wait for it."""
         rows, columns = np.ogrid[-60:60, -60:60]
         cone = (600 + 2 * np.hypot(rows, columns)).astype(np.float32)
-        camera, tip_mm = Camera(fx=300, fy=300), np.array([[0, 0, 600]], np.float32)
+        camera, tip_mm = Camera(fx=300, fy=300), np.array([0, 0, 600], np.float32)
         self.detect(cone, camera)
         image = range_image(cone, camera)
-        cascades.find_landmarks(image, self.model.cascades, tip_mm[0])
-        if self.method == "fit":
-            fit = self.model.fit.finish(image, *self.model.fit.start_at(tip_mm))
+        if self.method == "cascade":
+            cascades.find_landmarks(image, self.model.cascades, tip_mm)
+        else:
+            cascades.rough_landmarks(image, self.model.cascades, tip_mm)
+            fit = self.model.fit.finish(image, self.model.fit.start_at(tip_mm.tolist()))
             self.report(0, self.with_point_sets(image, fit, new=True), image, camera)
             Smoother(fit.shape)(fit.shape, fit.errors_mm, 1.0)
             self.model.fit.pose.patches.features(image, fit.shape)  # as a tracker's Likeness does

@@ -4,12 +4,10 @@ import math
 from collections.abc import Generator, Iterable, Iterator
 from itertools import pairwise
 
-import numpy as np
-
 from depthmark.detectors.budget import Budget
-from depthmark.detectors.cascades import find_heads, find_landmarks, find_noses
+from depthmark.detectors.cascades import find_heads, find_noses, rough_landmarks
 from depthmark.detectors.face import PRONASALE
-from depthmark.detectors.fit.shape import Shape
+from depthmark.detectors.fit.shape import Shape, drawn_to
 from depthmark.detectors.fit.stage import Fit
 from depthmark.detectors.model import Model
 from depthmark.detectors.range_image import RangeImage
@@ -19,11 +17,11 @@ APART_MM = 100.0  # a nose nearer than this to a face's is that face's chin or c
 
 # The log odds that a candidate needs after each stage, the last being the one that decides.
 GLANCE_FLOOR, POSE_FLOOR, SECOND_POSE_FLOOR, FACE_FLOOR = -2.0, -2.0, 0.0, 4.0
-_AGREEMENT_MM = 8.0
 _BANDS = 4
 _MOST_IDLE_FRAMES = 3
 _GLANCES_A_STEP = 6
 
+Point = list[float]
 Step = tuple[str, int]  # its name in the budget, and how many candidates it is for
 
 
@@ -32,7 +30,7 @@ class Search:
 
     def __init__(self, model: Model, image: RangeImage, in_bands: bool) -> None:
         self._model, self._image = model, image
-        self._noses_mm: list[list[float]] = []
+        self._noses_mm: list[Point] = []
         self._found: list[Fit] = []
         self.falling_back = False
         self._idle_frames = 0
@@ -44,7 +42,7 @@ class Search:
         return self._next is None
 
     def resume(
-        self, image: RangeImage, noses_mm: Iterable[list[float]], budget: Budget, *, fallback: bool
+        self, image: RangeImage, noses_mm: Iterable[Point], budget: Budget, *, fallback: bool
     ) -> list[Fit]:
         """Go on in `image`, away from the known `noses_mm`, and return the new faces.
 
@@ -68,22 +66,20 @@ class Search:
             yield f"noses in band {start}", 1  # a band costs by what is in it
             height = len(self._image.depth)
             rows = height * start // bands, height * stop // bands
-            yield from self._examine(find_noses(self._image, self._model.cascades, rows)[:, :3])
+            noses = find_noses(self._image, self._model.cascades, rows)
+            yield from self._examine(noses[:, :3].tolist())
         self.falling_back = True
         yield "heads", 1
-        heads_mm = find_heads(self._image, self._model.cascades)
-        if len(heads_mm := self._new(heads_mm)):
+        if heads_mm := self._new(find_heads(self._image, self._model.cascades).tolist()):
             # A head's middle can be far from its nose, so a first glance only moves closer.
             yield "glance", len(heads_mm)
             likely = (fit for fit in self._glance(heads_mm) if fit.log_odds > GLANCE_FLOOR - 2)
-            yield from self._examine(np.array([fit.shape.nose_mm for fit in likely]))
+            yield from self._examine([fit.shape.nose_mm for fit in likely])
 
-    def _examine(self, candidates_mm: np.ndarray) -> Iterator[Step]:
-        while len(candidates_mm := self._new(candidates_mm)):
-            some_mm, candidates_mm = (
-                candidates_mm[:_GLANCES_A_STEP],
-                candidates_mm[_GLANCES_A_STEP:],
-            )
+    def _examine(self, candidates_mm: list[Point]) -> Iterator[Step]:
+        while candidates_mm := self._new(candidates_mm):
+            some_mm = candidates_mm[:_GLANCES_A_STEP]
+            del candidates_mm[:_GLANCES_A_STEP]
             yield "glance", len(some_mm)
             for glance in sorted(self._glance(some_mm), key=lambda fit: -fit.log_odds):
                 if glance.log_odds > GLANCE_FLOOR and self._is_new(glance.shape.nose_mm):
@@ -92,9 +88,9 @@ class Search:
                         self._found.append(fit)
                         self._noses_mm.append(fit.shape.nose_mm)
 
-    def _glance(self, noses_mm: np.ndarray) -> list[Fit]:
+    def _glance(self, noses_mm: list[Point]) -> list[Fit]:
         stages = self._model.fit
-        return [stages.glance(self._image, start) for start in stages.start_at(noses_mm)]
+        return [stages.glance(self._image, stages.start_at(nose_mm)) for nose_mm in noses_mm]
 
     def _fit(self, start: Shape) -> Generator[Step, None, Fit | None]:
         stages = self._model.fit
@@ -103,7 +99,7 @@ class Search:
         if not posed.log_odds > POSE_FLOOR:
             return None
         yield "sub-regions", 1
-        hits_mm = find_landmarks(self._image, self._model.cascades, posed.shape.points[PRONASALE])
+        hits_mm = rough_landmarks(self._image, self._model.cascades, posed.shape.points[PRONASALE])
         yield "pose", 1
         posed = stages.pose(self._image, drawn_to(posed.shape, hits_mm))
         if not posed.log_odds > SECOND_POSE_FLOOR:
@@ -115,21 +111,10 @@ class Search:
         fit.second(posed.log_odds)
         return fit if fit.log_odds > FACE_FLOOR else None
 
-    def _is_new(self, nose_mm: list[float]) -> bool:
+    def _is_new(self, nose_mm: Point) -> bool:
         """Whether a candidate could be on a further face."""
         apart = all(math.dist(nose_mm, known_mm) > APART_MM for known_mm in self._noses_mm)
         return apart and nose_mm[2] > 0 and len(self._noses_mm) < MOST_FACES
 
-    def _new(self, candidates_mm: np.ndarray) -> np.ndarray:
-        return candidates_mm[
-            [i for i, xyz in enumerate(candidates_mm.tolist()) if self._is_new(xyz)]
-        ]
-
-
-def drawn_to(shape: Shape, hits_mm: np.ndarray) -> Shape:
-    """`shape`, with its first m points half way to those `hits_mm` (m, 3) that agree."""
-    points = shape.points.copy()
-    gaps_mm = hits_mm - points[: len(hits_mm)]
-    agreed = (gaps_mm**2).sum(axis=1, keepdims=True) < _AGREEMENT_MM**2
-    points[: len(hits_mm)] += np.where(agreed, gaps_mm / 2, 0)
-    return Shape(shape.axes, points)
+    def _new(self, candidates_mm: list[Point]) -> list[Point]:
+        return list(filter(self._is_new, candidates_mm))

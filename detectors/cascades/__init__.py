@@ -4,6 +4,7 @@ from depthmark.detectors.cascades.faces import CascadeFace, find_faces
 from depthmark.detectors.cascades.landmarks import (
     SearchView,
     find_landmarks,
+    rough_landmarks,
     search_view,
 )
 from depthmark.detectors.cascades.model import Cascades
@@ -17,5 +18,6 @@ __all__ = [
     "find_heads",
     "find_landmarks",
     "find_noses",
+    "rough_landmarks",
     "search_view",
 ]

@@ -7,6 +7,7 @@ hold slopes. Nothing is smoothed and no hole is filled.
 from typing import NamedTuple
 
 import numpy as np
+from numpy import float32 as f32
 
 from depthmark.detectors.compiled import kernel
 from depthmark.detectors.range_image import RangeImage
@@ -47,41 +48,50 @@ def cut_patches(image: RangeImage, centres: np.ndarray, cell_mm: float, reach: i
 
 @kernel
 def _resample(image: RangeImage, centres: np.ndarray, cell_mm: float, heights: np.ndarray) -> None:
-    depth, size, one = image.depth, heights.shape[1], np.uint64(1)
-    unit_mm, edge = np.float32(image.unit_mm), np.float32(_EDGE_MM / image.unit_mm)
-    last_row, last_column = np.float32(depth.shape[0] - 1), np.float32(depth.shape[1] - 1)
+    """Fetching pixels has a loop of its own, so that the arithmetic is vectorised."""
+    depth, size, one = image.depth, heights.shape[1], np.uint32(1)
+    unit_mm, edge = f32(image.unit_mm), f32(_EDGE_MM / image.unit_mm)
+    last_row, last_column = f32(depth.shape[0] - 1), f32(depth.shape[1] - 1)
+    lefts, scratch = np.empty(size, np.uint32), np.empty((5, size), np.float32)
+    shares, taps = scratch[0], scratch[1:]
     for patch in range(len(centres)):
         z = centres[patch, 2]
-        du, dv = np.float32(cell_mm * image.fx / z), np.float32(cell_mm * image.fy / z)
-        first_u = np.float32(centres[patch, 0] * image.fx / z + image.cx - size // 2 * du)
-        first_v = np.float32(centres[patch, 1] * image.fy / z + image.cy - size // 2 * dv)
+        du, dv = f32(cell_mm * image.fx / z), f32(cell_mm * image.fy / z)
+        first_u = f32(centres[patch, 0] * image.fx / z + image.cx - size // 2 * du)
+        first_v = f32(centres[patch, 1] * image.fy / z + image.cy - size // 2 * dv)
+        for column in range(size):
+            u = first_u + f32(column) * du
+            inside = 0 <= u < last_column
+            lefts[column] = np.int32(u) if inside else 0
+            shares[column] = u - np.floor(u) if inside else np.nan
         for row in range(size):
-            for column in range(size):
-                heights[patch, row, column] = np.nan
-            v = first_v + np.float32(row) * dv
-            if not 0 <= v < last_row:
+            v, line = first_v + f32(row) * dv, heights[patch, row]
+            if not (0 <= v < last_row and last_column > 0):
+                for column in range(size):
+                    line[column] = np.nan
                 continue
-            top, down = np.uint64(np.int64(v)), v - np.floor(v)
-            nearest_row = top + np.uint64(down > 0.5)
+            above, below, down = depth[int(v)], depth[int(v) + 1], v - np.floor(v)
             for column in range(size):
-                u = first_u + np.float32(column) * du
-                if not 0 <= u < last_column:
-                    continue
-                left, across = np.uint64(np.int64(u)), u - np.floor(u)
-                a, b = np.float32(depth[top, left]), np.float32(depth[top, left + one])
-                c, d = np.float32(depth[top + one, left]), np.float32(depth[top + one, left + one])
+                left = lefts[column]
+                taps[0, column], taps[1, column] = above[left], above[left + one]
+                taps[2, column], taps[3, column] = below[left], below[left + one]
+            for column in range(size):
+                a, b, c, d = taps[0, column], taps[1, column], taps[2, column], taps[3, column]
+                across = shares[column]
                 upper, lower = a + (b - a) * across, c + (d - c) * across
                 count = upper + (lower - upper) * down
                 if abs(a - d) + abs(b - c) + abs(a - b) > edge:  # a blend would invent a surface
-                    count = np.float32(depth[nearest_row, left + np.uint64(across > 0.5)])
-                if count > 0 and abs(count * unit_mm - z) < np.float32(DEEPEST_MM):
-                    heights[patch, row, column] = count * unit_mm - z
+                    upper, lower = (b, d) if across > 0.5 else (a, c)
+                    count = lower if down > 0.5 else upper
+                height = count * unit_mm - z
+                seen = (across == across) & (count > 0) & (abs(height) < f32(DEEPEST_MM))
+                line[column] = height if seen else f32(np.nan)
 
 
 @kernel
 def _differentiate(heights: np.ndarray, cell_mm: float, gradients: np.ndarray) -> None:
     """As in the paper, a surface that comes nearer to the right, or downwards, is bright."""
-    scale, white, zero = np.float32(0.5 / cell_mm), np.float32(STEEPEST), np.float32(0)
+    scale, white, zero = f32(0.5 / cell_mm), f32(STEEPEST), f32(0)
     size = gradients.shape[2]
     for patch in range(len(heights)):
         for row in range(size):
@@ -110,7 +120,7 @@ def _integrate(images: np.ndarray, integrals: np.ndarray) -> None:
             for column in range(size + 1):
                 integrals[patch, kind, 0, column] = 0
             for row in range(size):
-                total = np.float32(0)
+                total = f32(0)
                 integrals[patch, kind, row + 1, 0] = 0
                 for column in range(size):
                     total += images[patch, kind, row, column]

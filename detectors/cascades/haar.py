@@ -46,15 +46,10 @@ def scan(
     """
     count, _, size, _ = patches.gradients.shape
     room = count * ((size - 2 * WINDOW_REACH) ** 2 + 1) // 2
-    windows, scores = np.empty(room, np.int64), np.zeros(room, np.float32)
-    alive = _place_windows(count, size, patches.cell_mm, *region, windows)
-    flat, rectangles = patches.integrals.ravel(), cascade.parts.reshape(-1, RECTANGLE_SIZE)
-    alive = _run_cascade(
-        flat, size + 1, rectangles, *cascade[1:], mirrored, lag, windows, scores, alive
-    )
-    hits = np.empty((alive, 4), np.float32)
-    alive = _locate(patches.heights, patches.centres, patches.cell_mm, windows, scores, hits)
-    return hits[:alive], windows[:alive]
+    windows, hits = np.empty(room, np.int64), np.empty((room, 4), np.float32)
+    surface, flat = (patches.heights, patches.centres, patches.cell_mm), patches.integrals.ravel()
+    found = _scan(*surface, flat, *cascade, *region, mirrored, lag, windows, hits)
+    return hits[:found], windows[:found]
 
 
 def patch_numbers(patches: Patches, windows: np.ndarray) -> np.ndarray:
@@ -73,9 +68,8 @@ def measure(
 
 
 @helper
-def _corners(rectangles: np.ndarray, number: int, stride: int, mirrored: bool) -> Corners:
+def _corners(rectangle: np.ndarray, stride: int, mirrored: bool) -> Corners:
     """Where a rectangle's corners lie in the flattened integral images, from a window's centre."""
-    rectangle = rectangles[number]
     kind, left, right = np.int64(rectangle[0]), np.int64(rectangle[2]), np.int64(rectangle[4])
     if mirrored:
         left, right = -right, -left
@@ -95,6 +89,34 @@ def _sum(flat: np.ndarray, window: int, corners: Corners) -> float:
 
 
 @kernel
+def _scan(
+    heights: np.ndarray,
+    centres: np.ndarray,
+    cell_mm: float,
+    flat: np.ndarray,
+    parts: np.ndarray,
+    weights: np.ndarray,
+    votes: np.ndarray,
+    floors: np.ndarray,
+    left: float,
+    right: float,
+    top: float,
+    bottom: float,
+    mirrored: bool,
+    lag: float,
+    windows: np.ndarray,
+    hits: np.ndarray,
+) -> int:
+    size = heights.shape[1] - 2
+    alive = _place_windows(len(heights), size, cell_mm, left, right, top, bottom, windows)
+    scores = np.empty(alive, np.float32)
+    alive = _run_cascade(
+        flat, size + 1, parts, weights, votes, floors, mirrored, lag, windows, scores
+    )
+    return _locate(heights, centres, cell_mm, windows, scores[:alive], hits)
+
+
+@helper
 def _place_windows(
     count: int,
     size: int,
@@ -121,11 +143,11 @@ def _place_windows(
     return placed
 
 
-@kernel
+@helper
 def _run_cascade(
     flat: np.ndarray,
     stride: int,
-    rectangles: np.ndarray,
+    parts: np.ndarray,
     weights: np.ndarray,
     votes: np.ndarray,
     floors: np.ndarray,
@@ -133,15 +155,16 @@ def _run_cascade(
     lag: float,
     windows: np.ndarray,
     scores: np.ndarray,
-    alive: int,
 ) -> int:
     """Take all windows through each weak classifier in turn, so that rejection needs no branch."""
-    leader = np.float32(-np.inf)
+    leader, alive = np.float32(-np.inf), len(scores)
+    for i in range(alive):
+        scores[i] = 0
     for weak in range(len(floors)):
-        a = _corners(rectangles, 4 * weak, stride, mirrored)
-        b = _corners(rectangles, 4 * weak + 1, stride, mirrored)
-        c = _corners(rectangles, 4 * weak + 2, stride, mirrored)
-        d = _corners(rectangles, 4 * weak + 3, stride, mirrored)
+        a = _corners(parts[weak, 0, 0], stride, mirrored)
+        b = _corners(parts[weak, 0, 1], stride, mirrored)
+        c = _corners(parts[weak, 1, 0], stride, mirrored)
+        d = _corners(parts[weak, 1, 1], stride, mirrored)
         weight_a, weight_b, first_bias = (
             weights[weak, 0, 0],
             weights[weak, 0, 1],
@@ -180,7 +203,7 @@ def _measure(
     sums: np.ndarray,
 ) -> None:
     for number in range(len(rectangles)):
-        corners = _corners(rectangles, number, stride, mirrored)
+        corners = _corners(rectangles[number], stride, mirrored)
         for i in range(len(windows)):
             sums[i, number] = _sum(flat, windows[i], corners)
 
@@ -204,7 +227,7 @@ def _surface(heights: np.ndarray, row: int, column: int) -> float:
     return np.nan
 
 
-@kernel
+@helper
 def _locate(
     heights: np.ndarray,
     centres: np.ndarray,
@@ -216,7 +239,7 @@ def _locate(
     """Put each window's centre on the surface, and drop those that have none."""
     stride, kept = heights.shape[1] - 1, 0
     middle = stride // 2 - 1
-    for i in range(len(hits)):
+    for i in range(len(scores)):
         window = windows[i]
         patch, row, column = (
             window // (4 * stride * stride),

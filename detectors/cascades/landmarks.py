@@ -53,6 +53,11 @@ def find_landmarks(
     return search_around_nose(image, cascades, nose_xyz, extras)[:, :3]
 
 
+def rough_landmarks(image: RangeImage, cascades: Cascades, nose_xyz: np.ndarray) -> np.ndarray:
+    """As `find_landmarks`, but each at the surface's own depth, which is enough to start a fit."""
+    return _search_patch(face_patches(image, nose_xyz[None]), cascades)[0][:, :3]
+
+
 def search_view(image: RangeImage, cascades: Cascades, nose_xyz: np.ndarray) -> SearchView:
     """The four gradient images around a nose tip, and the sub-regions that were searched there."""
     patch = face_patches(image, np.asarray(nose_xyz)[None])

@@ -51,7 +51,12 @@ def _share(image: RangeImage, rows: tuple[int, int] | None) -> float:
 
 def _shortlist(ranked: np.ndarray, sure: float, few: float) -> np.ndarray:
     """Those of `ranked` (k, 4) that score `sure`, and the next `few`."""
-    return ranked[: np.count_nonzero(ranked[:, 3] >= sure) + math.ceil(few)]
+    return ranked[: _count_from(sure, ranked) + math.ceil(few)]
+
+
+def _count_from(least: float, ranked: np.ndarray) -> int:
+    """For so few, Python is quicker than numpy."""
+    return sum(score >= least for score in ranked[:, 3].tolist())
 
 
 def nose_bulges(image: RangeImage, rows: tuple[int, int] | None = None) -> np.ndarray:
@@ -83,4 +88,4 @@ def find_heads(image: RangeImage, cascades: Cascades) -> np.ndarray:
     """The middles (k, 3) of the few surfaces most like a face, nose or none, best first."""
     spots = probes.sift(image, probes.grid(image, HEAD_STEP_MM), cascades.head)
     heads = cluster(probes.to_points(image, spots), 55.0, 120.0, MOST_HEADS)
-    return heads[heads[:, 3] >= LEAST_HEAD, :3]
+    return heads[: _count_from(LEAST_HEAD, heads), :3]

@@ -62,11 +62,13 @@ def bulge_test(reach_mm: int, bulge_mm: float) -> Cascade:
 
     Both across and down, the two probes `reach_mm` away must on average lie `bulge_mm` behind.
     """
-    parts = reach_mm * np.array([[[(-1, 0), (1, 0)], [(0, -1), (0, 1)]]], np.int16)
-    weights = np.array([[(0.5, 0.5, 1 - bulge_mm)] * 2], np.float32)
-    votes = np.zeros((1, BINS, BINS), np.float32)
-    votes[:, 0, :] = votes[:, :, 0] = -1  # too little bulge falls in the first bin
-    return Cascade(parts, weights, votes, np.zeros(1, np.float32))
+    # One way at a time, since a wall fails the first. Only the first feature of each is used.
+    ways = np.array([[(-1, 0), (1, 0)], [(0, -1), (0, 1)]], np.int16)
+    parts = reach_mm * np.stack([ways, 0 * ways], axis=1)
+    weights = np.array([[(0.5, 0.5, 1 - bulge_mm), (0, 0, 0)]] * 2, np.float32)
+    votes = np.zeros((2, BINS, BINS), np.float32)
+    votes[:, 0] = -1  # too little bulge falls in the first bin
+    return Cascade(parts, weights, votes, np.zeros(2, np.float32))
 
 
 def sift(image: RangeImage, spots: np.ndarray, cascade: Cascade) -> np.ndarray:
@@ -97,9 +99,15 @@ def to_spots(image: RangeImage, points: np.ndarray) -> np.ndarray:
 def to_points(image: RangeImage, spots: np.ndarray) -> np.ndarray:
     """`spots` (n, 4) as xyz and score."""
     points = spots.copy()
-    points[:, 0] = (spots[:, 0] - image.cx) * spots[:, 2] / image.fx
-    points[:, 1] = (spots[:, 1] - image.cy) * spots[:, 2] / image.fy
+    _unproject(image.fx, image.fy, image.cx, image.cy, points)
     return points
+
+
+@kernel
+def _unproject(fx: float, fy: float, cx: float, cy: float, rows: np.ndarray) -> None:
+    for i in range(len(rows)):
+        z = rows[i, 2]
+        rows[i, 0], rows[i, 1] = (rows[i, 0] - cx) * z / fx, (rows[i, 1] - cy) * z / fy
 
 
 # The kernels hold a batch of spots by column, so that each step is a loop that vectorises.
@@ -188,8 +196,10 @@ def _run_cascade(
                     work[_FIRST + feature, i] = weights[weak, feature, 2]
                 for part in range(parts.shape[2]):  # a constant would be unrolled, slowly
                     x, y = parts[weak, feature, part, 0], parts[weak, feature, part, 1]
-                    _probe(image, x, y, np.float32(PROBE_DEPTH_MM), alive, work, indices)
                     weight = weights[weak, feature, part]
+                    if weight == 0:
+                        continue
+                    _probe(image, x, y, np.float32(PROBE_DEPTH_MM), alive, work, indices)
                     for i in range(alive):
                         work[_FIRST + feature, i] += weight * work[_READING, i]
             floor, kept = floors[weak], np.uint64(0)

@@ -4,7 +4,8 @@ Regions are in millimetres from the nose tip. They are written for the subject's
 lies to the left in the image, and are mirrored for the other.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import cache
 
 from depthmark.detectors.cascades.haar import EVERYWHERE, Region
 
@@ -34,11 +35,13 @@ _ALTERNATIVES = {
     "exocanthion": (((), ("pupil_right",)), ((), ("endocanthion_right",)), *_WIDE),
     "cheilion": (((), _ALARES), ((), ("pronasale",)), *_WIDE),
 }
-_TWINS = {
+_OTHER_SIDE = {
     f"{pair}_{side}": f"{pair}_{other}"
     for pair in STATIC_REGIONS
     for side, other in (("right", "left"), ("left", "right"))
 }
+
+Names = tuple[str, ...]
 
 
 def sub_region(pair: str, side: str, found_x: Mapping[str, float]) -> Region:
@@ -46,18 +49,27 @@ def sub_region(pair: str, side: str, found_x: Mapping[str, float]) -> Region:
 
     Without a pronasale among them, the static regions are the whole frame.
     """
-    band = STATIC_REGIONS[pair] if "pronasale" in found_x else EVERYWHERE
-    if side == "left":
-        found_x = {_TWINS.get(name, name): -x for name, x in found_x.items()}
-    for outer, inner in _ALTERNATIVES[pair]:
-        if found_x.keys() >= {*outer, *inner}:
+    left, right, top, bottom = STATIC_REGIONS[pair] if "pronasale" in found_x else EVERYWHERE
+    for needed, on_left, on_right in _bounds(pair, side):
+        if found_x.keys() >= needed:
+            left = max(left, _midpoint(on_left, found_x) - SLACK_MM) if on_left else left
+            right = min(right, _midpoint(on_right, found_x) + SLACK_MM) if on_right else right
             break
-    left = max(band.left, _midpoint(outer, found_x) - SLACK_MM) if outer else band.left
-    right = min(band.right, _midpoint(inner, found_x) + SLACK_MM) if inner else band.right
+    return Region(left, right, top, bottom)
+
+
+@cache
+def _bounds(pair: str, side: str) -> list[tuple[set[str], Names, Names]]:
+    """Each alternative's landmarks: all, those on the image's left, and those on its right."""
+    choices: Iterable[tuple[Names, Names]] = _ALTERNATIVES[pair]
     if side == "left":
-        left, right = -right, -left
-    return Region(left, right, band.top, band.bottom)
+        choices = [(_mirrored(inner), _mirrored(outer)) for outer, inner in choices]
+    return [({*left, *right}, left, right) for left, right in choices]
 
 
-def _midpoint(names: tuple[str, ...], found_x: Mapping[str, float]) -> float:
+def _mirrored(names: Names) -> Names:
+    return tuple(_OTHER_SIDE.get(name, name) for name in names)
+
+
+def _midpoint(names: Names, found_x: Mapping[str, float]) -> float:
     return (found_x[names[0]] + found_x[names[-1]]) / 2

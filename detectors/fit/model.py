@@ -1,5 +1,6 @@
 """The trained parts of the shape fit."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -31,9 +32,9 @@ class ShapeFit:
     adaptations: tuple[Adaptation, ...] = ()
     error_terms: tuple[float, float] = SIMULATED_ERROR_TERMS
 
-    def start_at(self, noses_mm: np.ndarray) -> list[Shape]:
-        """What the `glance` starts from, for noses at `noses_mm` (k, 3)."""
-        return facing_camera(noses_mm, self.glance.patches.mean_points)
+    def start_at(self, nose_mm: Sequence[float]) -> Shape:
+        """What the `glance` starts from."""
+        return facing_camera(nose_mm, self.glance.patches.mean_points)
 
     def finish(self, image: RangeImage, start: Shape) -> Fit:
         """The `detail` stage, adapted."""

@@ -1,15 +1,18 @@
 """The state of the fit, and the ways in which it moves."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from depthmark.detectors.compiled import helper
+from depthmark.detectors.compiled import helper, kernel
 from depthmark.detectors.face import PRONASALE
 
 # A turn or a change of size is stated as how far it moves a point this far from the face's centre.
 LEVER_MM = 50.0
+
+_AGREEMENT_MM = 8.0
 
 
 class Shape(NamedTuple):
@@ -27,18 +30,37 @@ class Shape(NamedTuple):
         return self.points[PRONASALE].tolist()
 
 
-def facing_camera(noses_mm: np.ndarray, mean_points: np.ndarray) -> list[Shape]:
-    """Upright mean faces (n, 3) that look at the camera, with noses at `noses_mm` (k, 3)."""
-    axes = np.array([_towards(*nose_mm) for nose_mm in noses_mm.tolist()], np.float32)
-    offsets_mm = mean_points - mean_points[PRONASALE]
-    return list(map(Shape, axes, offsets_mm @ axes.mT + noses_mm[:, None].astype(np.float32)))
+def facing_camera(nose_mm: Sequence[float], mean_points: np.ndarray) -> Shape:
+    """The upright mean face (n, 3) that looks at the camera, with its nose at `nose_mm`."""
+    shape, (x, y, z) = Shape(np.empty((3, 3), np.float32), np.empty_like(mean_points)), nose_mm
+    _face_camera(x, y, z, mean_points, *shape)
+    return shape
 
 
-def _towards(x: float, y: float, z: float) -> list[list[float]]:
-    """The rotation that turns z towards a point in front of the camera, and keeps x level."""
-    length = math.hypot(x, y, z)
-    x, y, z, level = x / length, y / length, z / length, math.hypot(x, z) / length
-    return [[z / level, -x * y / level, x], [0, level, y], [-x / level, -y * z / level, z]]
+@kernel
+def _face_camera(
+    x: float, y: float, z: float, mean_points: np.ndarray, axes: np.ndarray, points: np.ndarray
+) -> None:
+    """The rotation turns z towards the nose, and keeps x level."""
+    length, level = np.sqrt(x * x + y * y + z * z), np.sqrt(x * x + z * z)
+    axes[0, 0], axes[0, 1], axes[0, 2] = z / level, -x * y / (level * length), x / length
+    axes[1, 0], axes[1, 1], axes[1, 2] = 0, level / length, y / length
+    axes[2, 0], axes[2, 1], axes[2, 2] = -x / level, -y * z / (level * length), z / length
+    for n in range(len(points)):
+        points[n, 0], points[n, 1], points[n, 2] = x, y, z
+        for row in range(3):
+            for axis in range(3):
+                offset_mm = mean_points[n, axis] - mean_points[PRONASALE, axis]
+                points[n, row] += axes[row, axis] * offset_mm
+
+
+def drawn_to(shape: Shape, hits_mm: np.ndarray) -> Shape:
+    """`shape`, with its first m points half way to those `hits_mm` (m, 3) that agree."""
+    points = shape.points.tolist()
+    for n, ((x, y, z), (a, b, c)) in enumerate(zip(points, hits_mm.tolist(), strict=False)):
+        if math.hypot(a - x, b - y, c - z) < _AGREEMENT_MM:
+            points[n] = (x + a) / 2, (y + b) / 2, (z + c) / 2
+    return Shape(shape.axes, np.array(points, np.float32))
 
 
 @helper

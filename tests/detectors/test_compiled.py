@@ -1,4 +1,4 @@
-"""The kernels' cache, on a small package of its own."""
+"""When kernels are compiled and loaded. The cache is tested on a small package of its own."""
 
 import shutil
 import subprocess
@@ -53,3 +53,31 @@ def test_an_upgrade_of_a_helper_in_another_file_reaches_the_kernel(package):
     assert run(package)[0] == "14"
     (package / "scale.py").write_text(HELPER.format(factor=10))
     assert run(package)[0] == "70"
+
+
+AFTER_WARMING_UP = """
+import gc
+from itertools import islice
+from numba.core.dispatcher import Dispatcher
+from depthmark.detectors import Detector, Tracker
+from depthmark.stream.demo import demo_frames
+
+def loaded():
+    kernels = [each for each in gc.get_objects() if type(each) in Dispatcher.__subclasses__()]
+    return {{(each.__name__, signature) for each in kernels for signature in each.signatures}}
+
+frames, tracker = list(islice(demo_frames(), 6)), Tracker(Detector({options}), budget_ms=1000)
+tracker.detector.warm_up()
+before = loaded()
+for frame in frames:
+    tracker.rehearse(frame.depth, frame.camera)
+    (face,) = tracker.update(frame.depth, frame.camera, frame.index / 30, defer=True)
+    tracker.catch_up()
+print(len(before) > 5, loaded() - before)
+"""
+
+
+@pytest.mark.parametrize("options", ["", "points=['discovered']", "method='cascade'"])
+def test_warming_up_leaves_no_kernel_for_a_live_frame_to_wait_for(options):
+    command = [sys.executable, "-c", AFTER_WARMING_UP.format(options=options)]
+    assert subprocess.check_output(command, text=True).strip() == "True set()"

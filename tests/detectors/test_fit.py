@@ -18,7 +18,7 @@ def probe_a_wall(wall_mm):
     two = np.array([2], np.float32)
     patches = Patches(np.zeros(1, np.int32), probes, two, two, POINTS)
     image = range_image(np.full((100, 100), wall_mm), Camera(600, 600))
-    features = patches.features(image, *facing_camera(np.array([[0, 0, 600.0]]), POINTS))
+    features = patches.features(image, facing_camera([0.0, 0.0, 600.0], POINTS))
     return features[0].reshape(2, PROBES).T
 
 
@@ -31,7 +31,7 @@ def test_probes_measure_near_surfaces_and_flag_the_rest(wall_mm, expected):
 
 
 def test_a_step_turns_scales_and_shifts_in_the_heads_frame():
-    start = Shapes.of(facing_camera(np.array([[200, -100, 600.0]]), POINTS))
+    start = Shapes.facing_camera(np.array([[200, -100, 600.0]]), POINTS)
     turn, shift_mm = np.array([0.3, -0.5, 0.2]), np.array([1.0, 2, 3])
     step = np.array([[*turn * LEVER_MM, np.log(1.1) * LEVER_MM, *np.tile(shift_mm, 14)]], "f4")
     moved = start.moved(step)

@@ -43,11 +43,12 @@ def stages(
     """Each stage by name, on `frames` that show one face."""
     trained, fit = detector.model.cascades, detector.model.fit
     images = [range_image(depth, camera) for depth in frames]
-    noses = [cascades.find_noses(image, trained)[:1, :3] for image in images]
+    noses = [cascades.find_noses(image, trained)[0, :3] for image in images]
     yield "nose cascade", lambda i: cascades.find_noses(images[i], trained)
-    yield "sub-region cascades", lambda i: cascades.find_landmarks(images[i], trained, noses[i][0])
+    search = cascades.rough_landmarks if detector.method == "fit" else cascades.find_landmarks
+    yield "sub-region cascades", lambda i: search(images[i], trained, noses[i])
     if detector.method == "fit":
-        shapes = [fit.start_at(nose)[0] for nose in noses]
+        shapes = [fit.start_at(nose.tolist()) for nose in noses]
         steps: dict[str, Callable[[RangeImage, Shape], Fit]]
         steps = {"glance": fit.glance, "pose": fit.pose, "shape": fit.shape, "detail": fit.finish}
         for name, step in steps.items():

@@ -144,7 +144,7 @@ def _coarsely_fitted(fit: ShapeFit, examples: Examples) -> Examples:
     mean_points, labels = fit.glance.patches.mean_points, examples.truth.points
     guessed_mm = np.nanmean(labels - mean_points + mean_points[PRONASALE], axis=1)
     noses_mm = np.where(np.isnan(labels[:, PRONASALE]), guessed_mm, labels[:, PRONASALE])
-    started = examples.at(Shapes.of(fit.start_at(noses_mm)))
+    started = examples.at(Shapes.facing_camera(noses_mm, mean_points))
     return started.after(fit.glance, fit.pose, fit.pose, fit.shape)
 
 

@@ -11,7 +11,7 @@ from depthmark.detectors import LANDMARKS
 from depthmark.detectors.compiled import kernel
 from depthmark.detectors.face import PRONASALE
 from depthmark.detectors.fit.probes import PATCH_FEATURES, Patches, read_features
-from depthmark.detectors.fit.shape import LEVER_MM, Shape, facing_camera
+from depthmark.detectors.fit.shape import LEVER_MM, Shape
 from depthmark.detectors.fit.stage import Fit
 from depthmark.detectors.range_image import RangeImage
 from depthmark.tools.simulation.scenes import Scene
@@ -142,7 +142,7 @@ def near_noses(examples: Examples, mean_points: np.ndarray, rng: np.random.Gener
         surface_mm = image.depth[row, column] * image.unit_mm
         if abs(surface_mm - nose[2]) < 60 and rng.random() < 0.7:
             nose *= surface_mm / nose[2]
-    return examples.at(Shapes.of(facing_camera(noses_mm, mean_points)))
+    return examples.at(Shapes.facing_camera(noses_mm, mean_points))
 
 
 def on_bumps(examples: Examples, mean_points: np.ndarray, rng: np.random.Generator) -> Examples:
@@ -157,7 +157,7 @@ def on_bumps(examples: Examples, mean_points: np.ndarray, rng: np.random.Generat
     kept = np.isfinite(bumps_mm[:, 2])
     rolls_mm = np.zeros((kept.sum(), 4 + mean_points.size), np.float32)
     rolls_mm[:, 2] = rng.uniform(-np.pi, np.pi, kept.sum()) * LEVER_MM * empty[kept]
-    upright = Shapes.of(facing_camera(bumps_mm[kept], mean_points))
+    upright = Shapes.facing_camera(bumps_mm[kept], mean_points)
     return examples[kept].at(upright.moved(rolls_mm))
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from depthmark.detectors.compiled import kernel
-from depthmark.detectors.fit.shape import Shape, lay, move
+from depthmark.detectors.fit.shape import Shape, facing_camera, lay, move
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -33,6 +33,11 @@ class Shapes:
     def of(cls, shapes: Iterable[Shape]) -> "Shapes":
         axes, points = zip(*shapes, strict=True)
         return cls(np.array(axes), np.array(points))
+
+    @classmethod
+    def facing_camera(cls, noses_mm: np.ndarray, mean_points: np.ndarray) -> "Shapes":
+        """Upright mean faces (n, 3) that look at the camera, with noses at `noses_mm` (k, 3)."""
+        return cls.of(facing_camera(nose_mm, mean_points) for nose_mm in noses_mm.tolist())
 
     @property
     def sizes(self) -> np.ndarray:
