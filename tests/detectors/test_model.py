@@ -41,6 +41,7 @@ def test_saving_loses_nothing(tmp_path):
         ({"version": None}, "not a depthmark model"),
         ({"about": np.array([print], object)}, "not a depthmark model"),
         ({"pose/anchors": np.array([99] * 13)}, "damaged"),
+        ({"set0/rigid": True}, "further points is rigid"),
         ({"detail/weights1": np.zeros((1, 3, 3))}, "weights1 is malformed"),
     ],
 )

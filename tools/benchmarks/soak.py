@@ -24,20 +24,17 @@ def soak(context: typer.Context, minutes: float = 20.0) -> None:
         with WatchedRun(rig.command("run", "realsense", "--fps", FPS, *context.args)) as run:
             run.record()
             print("minute   frames  dropped  no face  median ms  p99 ms  memory MB")
-            parts, before_s = [], sum(run.process.cpu_times()[:2])
+            parts = []
             for part in range(1, _REPORTS + 1):
                 parts.append(_watch(run, minutes * 60 / _REPORTS))
                 memory_mb = sum(process.memory_info().rss for process in run.processes()) / 1e6
                 print(f"{minutes * part / _REPORTS:6.1f} {_row(parts[-1])} {memory_mb:10.0f}")
-            busy_s = sum(run.process.cpu_times()[:2]) - before_s
             restarts = sum(status["state"] == "reconnecting" for status in run.statuses)
     whole = np.concatenate(parts)
     print(f"{'all':>6} {_row(whole)}")
-    stages = "the SDK's own delivery", "capture to publishing", "publishing to subscriber"
+    stages = "camera to acquisition", "acquisition to publishing", "publishing to subscriber"
     for stage, median_ms in zip(stages, np.median(np.diff(whole[:, 2:]), axis=0), strict=True):
         print(f"{stage}: median {median_ms:.2f} ms")
-    print(f"all three: median {np.median(whole[:, -1] - whole[:, 2]):.2f} ms")
-    print(f"the pipeline's process used {busy_s / minutes / 60:.1%} of a core")
     print(f"records a second: {len(whole) / minutes / 60:.1f}")
     print(f"statuses that said reconnecting: {restarts}")
 
@@ -45,12 +42,12 @@ def soak(context: typer.Context, minutes: float = 20.0) -> None:
 def _watch(run: WatchedRun, seconds: float) -> np.ndarray:
     """For each record (n, 6): its frame, its count of faces, and the four times of its way.
 
-    Those are in milliseconds from `captured_ns`. The software camera's own stamp is in Unix time.
+    Those are in milliseconds from the software camera's own stamp, which is in Unix time.
     """
     rows, end = [], time.monotonic() + seconds
     while time.monotonic() < end and (record := run.record()):
         stamps = "device_ns", "captured_ns", "published_ns", "received_ns"
-        times_ms = [(record[stamp] - record["captured_ns"]) / 1e6 for stamp in stamps]
+        times_ms = [(record[stamp] - record["device_ns"]) / 1e6 for stamp in stamps]
         rows.append((record["frame"], len(record["faces"]), *times_ms))
     return np.array(rows)
 

@@ -53,6 +53,9 @@ class WatchedRun:
             pass
         return record
 
+    def stop_taking_records(self) -> None:
+        self._socket.unsubscribe(b"faces ")
+
     def wait_for(self, state: str) -> None:
         """Discard records until a status has `state`."""
         deadline = time.monotonic() + _PATIENCE_S
