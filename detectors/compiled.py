@@ -51,7 +51,9 @@ class _Cache(FunctionCache):
 
     def _index_key(self, sig: Any, codegen: Any) -> tuple:
         # numba watches only a kernel's own file, and would miss an upgrade of what it calls.
-        return *super()._index_key(sig, codegen), _package_digest()
+        # Helpers and constants come from this package, or from the kernel's own.
+        folders = Path(__file__).parent, Path(self._py_func.__code__.co_filename).parent
+        return *super()._index_key(sig, codegen), *map(_source_digest, folders)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # numba would first import all that it can compile, which is a third of our start-up.
@@ -62,9 +64,8 @@ class _Cache(FunctionCache):
 
 
 @cache
-def _package_digest() -> str:
-    """Of this package's source, which holds every helper and constant that kernels share."""
-    sources = sorted(Path(__file__).parent.rglob("*.py"))
+def _source_digest(folder: Path) -> str:
+    sources = sorted(folder.rglob("*.py"))
     return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
 
 

@@ -9,7 +9,7 @@ import pytest
 from depthmark.detectors import compiled
 
 HELPER = """
-from package.compiled import helper
+from base.compiled import helper
 
 @helper
 def scaled(value):
@@ -18,8 +18,8 @@ def scaled(value):
 KERNEL = """
 import sys
 import numpy as np
-from package.compiled import kernel
-from package.scale import scaled
+from base.compiled import kernel
+from {home}.scale import scaled
 
 @kernel
 def answer(value):
@@ -29,30 +29,28 @@ print(answer(7), answer.stats.cache_hits.total(), "numba.np.linalg" in sys.modul
 """
 
 
-@pytest.fixture
-def package(tmp_path):
-    (folder := tmp_path / "package").mkdir()
-    shutil.copy(compiled.__file__, folder)
-    (folder / "scale.py").write_text(HELPER.format(factor=2))
-    (folder / "answer.py").write_text(KERNEL)
-    return folder
+def install(root, home):
+    """`base` holds the decorators, `package` a kernel, and `home` the helper that it calls."""
+    for name in ("base", "package"):
+        (root / name).mkdir()
+    shutil.copy(compiled.__file__, root / "base")
+    (root / home / "scale.py").write_text(HELPER.format(factor=2))
+    (root / "package" / "answer.py").write_text(KERNEL.format(home=home))
 
 
-def run(package):
+def run(root):
     """The kernel's answer, whether it came from the cache, and whether the compiler was loaded."""
-    code = f"import sys; sys.path.append({str(package.parent)!r}); import package.answer"
+    code = f"import sys; sys.path.append({str(root)!r}); import package.answer"
     return subprocess.check_output([sys.executable, "-c", code], text=True).split()
 
 
-def test_a_second_run_does_without_the_compiler(package):
-    assert run(package) == ["14", "0", "True"]
-    assert run(package) == ["14", "1", "False"]
-
-
-def test_an_upgrade_of_a_helper_in_another_file_reaches_the_kernel(package):
-    assert run(package)[0] == "14"
-    (package / "scale.py").write_text(HELPER.format(factor=10))
-    assert run(package)[0] == "70"
+@pytest.mark.parametrize("home", ["base", "package"])
+def test_the_cache_spares_the_compiler_until_a_helper_in_another_file_is_upgraded(tmp_path, home):
+    install(tmp_path, home)
+    assert run(tmp_path) == ["14", "0", "True"]
+    assert run(tmp_path) == ["14", "1", "False"]
+    (tmp_path / home / "scale.py").write_text(HELPER.format(factor=10))
+    assert run(tmp_path) == ["70", "0", "True"]
 
 
 AFTER_WARMING_UP = """
