@@ -136,7 +136,7 @@ class Receiver:
         self._pipe.close()
 
     def _read(self) -> Any:
-        """The next message. `multiprocessing.Connection` would add 0.1 ms to each live frame."""
+        """The next message. `multiprocessing.Connection` would delay every live frame."""
         while True:
             end = _PREFIX_BYTES + int.from_bytes(self._unread[:_PREFIX_BYTES])
             if len(self._unread) >= end:

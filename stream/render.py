@@ -69,7 +69,7 @@ def _rasterise(
             b_start = (v - va) * b_per_v - ua * b_per_u
             c_start = (v - va) * c_per_v - ua * c_per_u
             line = nearness[v, int(left) : int(right) + 1]
-            for i in range(len(line)):  # with no branch, so that it is vectorised
+            for i in range(len(line)):
                 u = left + np.int32(i)
                 weight_b, weight_c = b_start + u * b_per_u, c_start + u * c_per_u
                 inside = min(weight_b, weight_c, 1 - weight_b - weight_c) >= -_SLACK
