@@ -64,7 +64,7 @@ def main(scans: Path, count: int = 4007, jobs: int = 2) -> None:
 
 @contextmanager
 def _keeping_busy(cores: int) -> Iterator[None]:
-    """Many processors run a lone core at a higher clock, which would count against more jobs."""
+    """On many machines a core is faster while the others are idle, which would count against more jobs."""
     loops = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(cores)]
     try:
         yield
