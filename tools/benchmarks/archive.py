@@ -64,7 +64,7 @@ def main(scans: Path, count: int = 4007, jobs: int = 2) -> None:
 
 @contextmanager
 def _keeping_busy(cores: int) -> Iterator[None]:
-    """On many machines a core is faster while the others are idle, which would count against more jobs."""
+    """A core is often faster while the others are idle, which would count against more jobs."""
     loops = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(cores)]
     try:
         yield
