@@ -82,7 +82,8 @@ def test_a_tiny_model_from_heads_fits_heads_that_it_has_not_seen(tmp_path):
 
 
 def test_scans_alone_make_a_model_that_is_scored_on_other_subjects(labelled, tmp_path):
-    options = "--effort", 0.06, "--hold-out", 0.2, "--out", tmp_path / "m.npz"
+    # With less effort the verdict is timid, and how many faces pass it depends on the draw.
+    options = "--effort", 0.15, "--hold-out", 0.2, "--out", tmp_path / "m.npz"
     assert "of 12 faces" in depthmark("train", "--data", labelled, *options)
     assert (
         np.linalg.norm(misses_mm(Detector(tmp_path / "m.npz"), LANDMARKS[6:13]), axis=2).mean() < 5
