@@ -20,6 +20,8 @@ STATUS_TOPIC = b"status "
 READING_TOPIC = b"reading "
 MAX_MESSAGE_BYTES = 8 * 2**20  # a face with its crop takes 26 kB
 
+_REALS = float, int, np.floating, np.integer
+
 Map = dict[str, Any]
 
 
@@ -226,7 +228,7 @@ def _crop(content: Map) -> Crop:
 
 
 def _number(value: Any, key: str) -> float:
-    if type(value) not in (float, int) or not math.isfinite(value):
+    if type(value) is bool or not isinstance(value, _REALS) or not math.isfinite(value):
         raise ValueError(f"'{key}' is not a finite number")
     return float(value)
 

@@ -82,6 +82,13 @@ def test_numpy_scalars_and_odd_file_names_are_carried(carry):
     assert record["faces"][0]["id"] == 4
 
 
+def test_a_map_with_numpy_scalars_turns_back_into_a_result():
+    nose = face().landmarks["pronasale"]._replace(error_mm=np.float64(1.5))
+    odd = replace(face(), confidence=np.float32(0.5), landmarks={"pronasale": nose})
+    (back,) = Result.from_map(result(faces=[odd]).to_map()).faces
+    assert (back.confidence, back.landmarks["pronasale"].error_mm) == (0.5, 1.5)
+
+
 def test_json_is_one_line_that_is_safe_on_a_terminal():
     assert result(source="a\nb\x1b[2J\x9b\u2028").to_json().isprintable()
 
