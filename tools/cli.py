@@ -49,3 +49,7 @@ def main() -> None:
         sys.exit(f"depthmark: {error}")
     finally:
         gc.freeze()  # a last collection of numba's objects would delay the exit by 0.2 s
+
+
+if __name__ == "__main__":
+    main()
