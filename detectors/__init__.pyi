@@ -1,4 +1,3 @@
-from .aligned import aligned_face as aligned_face
 from .detector import Detector as Detector
 from .face import LANDMARKS as LANDMARKS
 from .face import Crop as Crop
@@ -6,4 +5,5 @@ from .face import Face as Face
 from .face import Landmark as Landmark
 from .face import Pose as Pose
 from .model import Model as Model
-from .tracker import Tracker as Tracker
+from .surface.aligned import aligned_face as aligned_face
+from .tracking.tracker import Tracker as Tracker

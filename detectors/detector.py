@@ -18,7 +18,7 @@ from depthmark.detectors.model import Model, shipped_model
 from depthmark.detectors.range_image import RangeImage, range_image
 from depthmark.detectors.report import cascade_face, fitted_face
 from depthmark.detectors.search import Search
-from depthmark.detectors.smoothing import Smoother
+from depthmark.detectors.tracking.smoothing import Smoother
 
 
 class Detector:

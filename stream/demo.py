@@ -8,7 +8,7 @@ import numpy as np
 
 from depthmark.calibration import Camera
 from depthmark.stream.frame import Frame
-from depthmark.stream.render import render_mesh
+from depthmark.stream.surfaces.render import render_mesh
 
 SMALL_HEAD = Path(__file__).with_name("small_head.npz")
 

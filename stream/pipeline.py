@@ -16,14 +16,13 @@ from depthmark.stream.faces import find_faces
 from depthmark.stream.formats import is_recording
 from depthmark.stream.formats.checks import printable
 from depthmark.stream.frame import Frame
-from depthmark.stream.notice import Due
-from depthmark.stream.publisher import Publisher
-from depthmark.stream.record import FACES_TOPIC, Result, pack
-from depthmark.stream.sources import BadFile, Event, Opened
-from depthmark.stream.watchdog import Lost
+from depthmark.stream.sources.source import BadFile, Event, Opened
+from depthmark.stream.sources.watchdog import Lost
+from depthmark.stream.wire.publisher import Publisher
+from depthmark.stream.wire.record import Result
 
 if TYPE_CHECKING:
-    from depthmark.stream.recorder import Recorder
+    from depthmark.stream.formats.recorder import Recorder
 
 LONGEST_GAP_S = 2.0  # in a replay, as between recordings or where the camera was unplugged
 
@@ -76,7 +75,7 @@ class Pipeline:
             detectors.aligned_face(np.zeros((2, 2), np.uint16), Camera(600, 600), nobody)
 
     def steps(
-        self, events: Iterable[Event | Lost | Due | None], recorder: "Recorder | None" = None
+        self, events: Iterable[Event | Lost | None], recorder: "Recorder | None" = None
     ) -> Iterator[Step | None]:
         """Work through `events`. Each gives a step if it was a frame, and otherwise None."""
         for event in events:
@@ -84,8 +83,6 @@ class Pipeline:
             match event:
                 case Frame() if event.source not in self.bad_files:
                     step = self._step(event, recorder)
-                case Due(last):
-                    self._rehearse(last)
                 case Opened(device):
                     self._device, self._described, self._next_index = device or {}, None, None
                 case BadFile():
@@ -120,11 +117,6 @@ class Pipeline:
             self._lost = None
             log.info("%s is running again.", frame.source)
         return Step(frame, result, work_ms)
-
-    def _rehearse(self, last: Frame) -> None:
-        """Go through a frame's motions, which brings the model and the code into the caches."""
-        faces = self._sequence[0].rehearse(last.depth, last.camera)
-        pack(FACES_TOPIC, Result.of(last, faces).to_map())
 
     def _keep_pace(self, time_s: float) -> None:
         fps = self._settings.fps

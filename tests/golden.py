@@ -14,9 +14,9 @@ import typer
 
 from depthmark.calibration import Camera
 from depthmark.stream import Frame, subscribe
-from depthmark.stream.recorder import Recorder, create_recording
+from depthmark.stream.formats.recorder import Recorder, create_recording
 from depthmark.tools.simulation.sensors import SENSORS, random_sensor
-from tests.processes import DEPTHMARK
+from depthmark.tools.watched_run import DEPTHMARK
 from tests.scenes import shot, sitter
 from tests.streams import PATIENCE_S
 

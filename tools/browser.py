@@ -12,8 +12,7 @@ from pathlib import Path
 import typer
 from playwright.sync_api import Browser, sync_playwright
 
-from depthmark.tools.benchmarks.archive import DEPTHMARK
-from depthmark.tools.benchmarks.watched_run import WatchedRun
+from depthmark.tools.watched_run import DEPTHMARK, WatchedRun
 
 _QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
 

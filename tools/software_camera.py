@@ -19,8 +19,8 @@ from typing import Any
 import numpy as np
 
 from depthmark.calibration import Camera, camera_json, load_camera
-from depthmark.stream import realsense
 from depthmark.stream.clock import Pacer
+from depthmark.stream.sources import realsense
 
 SERIAL = "000000000001"
 RATES = (30, 60, 90)

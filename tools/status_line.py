@@ -9,8 +9,8 @@ from collections import deque
 from typing import Self
 
 from depthmark.stream.pipeline import Step
-from depthmark.stream.publisher import Publisher
-from depthmark.stream.record import Result
+from depthmark.stream.wire.publisher import Publisher
+from depthmark.stream.wire.record import Result
 
 _REDRAW_S = 0.25
 _LONGEST_PAUSE_S = 60.0

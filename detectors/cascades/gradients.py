@@ -19,7 +19,7 @@ DEEPEST_MM = 130.0  # what lies further before or behind a patch's centre is not
 _EDGE_MM = 40.0
 
 
-class Patches(NamedTuple):
+class GradientPatches(NamedTuple):
     """Square patches of n by n cells around k `centres` (k, 3), parallel to the image plane.
 
     `heights` (k, n + 2, n + 2) is depth less the centre's, with a border for the gradients and NaN
@@ -33,7 +33,9 @@ class Patches(NamedTuple):
     integrals: np.ndarray
 
 
-def cut_patches(image: RangeImage, centres: np.ndarray, cell_mm: float, reach: int) -> Patches:
+def cut_patches(
+    image: RangeImage, centres: np.ndarray, cell_mm: float, reach: int
+) -> GradientPatches:
     """Patches that extend `reach` cells to each side of `centres` (k, 3 or more)."""
     count, size = len(centres), 2 * reach + 1
     centres = np.array(centres[:, :3], np.float32, order="C")
@@ -43,7 +45,7 @@ def cut_patches(image: RangeImage, centres: np.ndarray, cell_mm: float, reach: i
     _resample(image, centres, cell_mm, heights)
     _differentiate(heights, cell_mm, gradients)
     _integrate(gradients, integrals)
-    return Patches(centres, cell_mm, heights, gradients, integrals)
+    return GradientPatches(centres, cell_mm, heights, gradients, integrals)
 
 
 @kernel

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from depthmark.detectors.cascades.cascade import Cascade, to_bin
-from depthmark.detectors.cascades.gradients import MIRRORED_X_GRADIENT, X_GRADIENT, Patches
+from depthmark.detectors.cascades.gradients import MIRRORED_X_GRADIENT, X_GRADIENT, GradientPatches
 from depthmark.detectors.compiled import helper, kernel
 
 WINDOW_REACH = 10  # cells from a window's centre to its edge
@@ -33,7 +33,7 @@ EVERYWHERE = Region(-math.inf, math.inf, -math.inf, math.inf)
 
 
 def scan(
-    patches: Patches,
+    patches: GradientPatches,
     cascade: Cascade,
     region: Region = EVERYWHERE,
     mirrored: bool = False,
@@ -52,13 +52,13 @@ def scan(
     return hits[:found], windows[:found]
 
 
-def patch_numbers(patches: Patches, windows: np.ndarray) -> np.ndarray:
+def patch_numbers(patches: GradientPatches, windows: np.ndarray) -> np.ndarray:
     """Which of `patches` each of `windows` (n,) is in."""
     return windows // math.prod(patches.integrals.shape[1:])
 
 
 def measure(
-    patches: Patches, windows: np.ndarray, parts: np.ndarray, mirrored: bool = False
+    patches: GradientPatches, windows: np.ndarray, parts: np.ndarray, mirrored: bool = False
 ) -> np.ndarray:
     """The sums (n, f, 2) over the rectangles `parts` (f, 2, 5) in `windows` (n,), for training."""
     rectangles, stride = parts.reshape(-1, RECTANGLE_SIZE), patches.integrals.shape[3]

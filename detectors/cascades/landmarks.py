@@ -13,9 +13,9 @@ from depthmark.detectors.cascades import haar, probes
 from depthmark.detectors.cascades.cascade import Cascade
 from depthmark.detectors.cascades.clusters import cluster
 from depthmark.detectors.cascades.depths import relief
-from depthmark.detectors.cascades.gradients import Patches, cut_patches
+from depthmark.detectors.cascades.gradients import GradientPatches, cut_patches
 from depthmark.detectors.cascades.haar import EVERYWHERE, Region
-from depthmark.detectors.cascades.model import PAIRS, PAPER_LANDMARKS, Cascades, Finder
+from depthmark.detectors.cascades.model import PAIRS, PAPER_LANDMARKS, Cascades, LandmarkCascade
 from depthmark.detectors.cascades.regions import NOSE_BOX, sub_region
 from depthmark.detectors.face import PRONASALE
 from depthmark.detectors.range_image import RangeImage
@@ -65,11 +65,13 @@ def search_view(image: RangeImage, cascades: Cascades, nose_xyz: np.ndarray) -> 
     return SearchView(patch.gradients[0], CELL_MM, NOSE_BOX, regions)
 
 
-def face_patches(image: RangeImage, centres: np.ndarray) -> Patches:
+def face_patches(image: RangeImage, centres: np.ndarray) -> GradientPatches:
     return cut_patches(image, centres, CELL_MM, haar.WINDOW_REACH + SEARCH_CELLS)
 
 
-def region_patch(image: RangeImage, nose_xyz: np.ndarray, region: Region) -> tuple[Patches, Region]:
+def region_patch(
+    image: RangeImage, nose_xyz: np.ndarray, region: Region
+) -> tuple[GradientPatches, Region]:
     """A patch that just covers a `region` around the nose, and that region from its own centre."""
     half_width, half_height = (region.right - region.left) / 2, (region.bottom - region.top) / 2
     centre = np.add(nose_xyz[:3], (region.left + half_width, region.top + half_height, 0))
@@ -122,7 +124,7 @@ def search_tiles(
     return _deepened(image, cascades, _search_in_order(search, cascades, origin, {})[0])
 
 
-def _search_extra(image: RangeImage, finder: Finder, nose_xyz: np.ndarray) -> list[float]:
+def _search_extra(image: RangeImage, finder: LandmarkCascade, nose_xyz: np.ndarray) -> list[float]:
     patch, region = region_patch(image, nose_xyz, finder.region)
     return best_cluster(haar.scan(patch, finder.cascade, region, lag=LAG)[0]) or [math.nan] * 4
 
@@ -135,7 +137,9 @@ def _deepened(image: RangeImage, cascades: Cascades, found: np.ndarray) -> np.nd
     return found
 
 
-def _search_patch(patch: Patches, cascades: Cascades) -> tuple[np.ndarray, dict[str, Region]]:
+def _search_patch(
+    patch: GradientPatches, cascades: Cascades
+) -> tuple[np.ndarray, dict[str, Region]]:
     def search(cascade: Cascade, region: Region, mirrored: bool) -> np.ndarray:
         return haar.scan(patch, cascade, region, mirrored, LAG)[0]
 

@@ -20,7 +20,7 @@ PAPER_LANDMARKS = LANDMARKS[: PRONASALE + 1]
 PAIRS = ("alare", "pupil", "endocanthion", "exocanthion", "cheilion")  # in the order of the search
 
 
-class Finder(NamedTuple):
+class LandmarkCascade(NamedTuple):
     """A landmark's `cascade`, its static `region` around the nose tip, and its depth's weights.
 
     `depth_weights` (RELIEF_SIZE,) apply to `depths.relief`.
@@ -43,8 +43,8 @@ class Cascades:
     gate: Cascade
     nose: Cascade
     head: Cascade
-    pairs: dict[str, Finder]
-    extras: dict[str, Finder] = field(default_factory=dict)
+    pairs: dict[str, LandmarkCascade]
+    extras: dict[str, LandmarkCascade] = field(default_factory=dict)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -94,11 +94,11 @@ class Cascades:
             raise InputError(f"the model's cascades are damaged: {error}") from error
 
 
-def _read_finder(arrays: Mapping[str, np.ndarray], name: str, region: Region) -> Finder:
+def _read_finder(arrays: Mapping[str, np.ndarray], name: str, region: Region) -> LandmarkCascade:
     weights = np.array(arrays[f"{name}_depth"], np.float32)
     if weights.shape != (RELIEF_SIZE,) or not np.isfinite(weights).all():
         raise ValueError(f"{name}_depth is malformed")
-    return Finder(_read(arrays, name, RECTANGLE_SIZE), region, weights)
+    return LandmarkCascade(_read(arrays, name, RECTANGLE_SIZE), region, weights)
 
 
 def _read(arrays: Mapping[str, np.ndarray], name: str, part_size: int) -> Cascade:

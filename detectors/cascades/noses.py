@@ -7,7 +7,7 @@ import numpy as np
 from depthmark.detectors.cascades import haar, probes
 from depthmark.detectors.cascades.cascade import Cascade
 from depthmark.detectors.cascades.clusters import cluster
-from depthmark.detectors.cascades.gradients import Patches, cut_patches
+from depthmark.detectors.cascades.gradients import GradientPatches, cut_patches
 from depthmark.detectors.cascades.model import Cascades
 from depthmark.detectors.range_image import RangeImage
 
@@ -80,7 +80,7 @@ def gate_places(
     return cluster(probes.to_points(image, spots), 14.0, 18.0, MOST_PLACES)
 
 
-def nose_patches(image: RangeImage, places: np.ndarray) -> Patches:
+def nose_patches(image: RangeImage, places: np.ndarray) -> GradientPatches:
     return cut_patches(image, places, NOSE_CELL_MM, haar.WINDOW_REACH + NOSE_SEARCH_CELLS)
 
 

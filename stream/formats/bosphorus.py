@@ -9,8 +9,8 @@ import numpy as np
 
 from depthmark.calibration import Camera, InputError
 from depthmark.stream.formats.checks import MAX_POINTS, check_complete, check_limit, check_size
-from depthmark.stream.formats.grid import Y_UP, grid_frame
 from depthmark.stream.frame import Frame
+from depthmark.stream.surfaces.grid import Y_UP, grid_frame
 
 _HEADER = struct.Struct("<HHdH")  # rows, columns, background value, length of the name
 _COUNT = struct.Struct("<I")

@@ -10,7 +10,7 @@ from natsort import natsorted, ns
 
 from depthmark.calibration import InputError
 from depthmark.stream.formats.checks import printable
-from depthmark.stream.formats.table import format_of
+from depthmark.stream.formats.registry import format_of
 
 log = logging.getLogger("depthmark")
 

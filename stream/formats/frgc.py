@@ -14,9 +14,9 @@ from depthmark.stream.formats.checks import (
     check_size,
     library_errors,
 )
-from depthmark.stream.formats.grid import Y_UP, grid_frame
 from depthmark.stream.formats.numbers import parse_numbers
 from depthmark.stream.frame import Frame
+from depthmark.stream.surfaces.grid import Y_UP, grid_frame
 
 _CHUNK_BYTES = 256 * 1024  # stays in the processor's cache between inflating and parsing
 _HEADER = re.compile(

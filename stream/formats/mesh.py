@@ -18,8 +18,8 @@ from depthmark.stream.formats.checks import (
     check_limit,
     library_errors,
 )
-from depthmark.stream.formats.viewpoint import surface_frame
 from depthmark.stream.frame import Frame
+from depthmark.stream.surfaces.viewpoint import surface_frame
 
 logging.getLogger("trimesh").setLevel(logging.CRITICAL)  # it logs tracebacks, mostly of textures
 

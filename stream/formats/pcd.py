@@ -16,8 +16,8 @@ from depthmark.stream.formats.checks import (
     check_limit,
     library_errors,
 )
-from depthmark.stream.formats.grid import grid_frame
 from depthmark.stream.frame import Frame
+from depthmark.stream.surfaces.grid import grid_frame
 
 _FURTHEST_M = 50  # a typical distance beyond this cannot be a depth camera's, in metres
 _MOST_HEADER_LINES = 100
@@ -29,7 +29,7 @@ def read(path: Path, camera: Camera | None) -> Iterator[Frame]:
         header = _header(file)
         xyz = _coordinates(file, header, path.stat().st_size - file.tell())
     if header.height <= 1:
-        from depthmark.stream.formats.viewpoint import surface_frame
+        from depthmark.stream.surfaces.viewpoint import surface_frame
 
         yield surface_frame(xyz.T, np.empty((0, 3), int), path)
         return

@@ -11,7 +11,7 @@ from depthmark.calibration import Camera, InputError
 from depthmark.stream.clock import Clock
 from depthmark.stream.formats.checks import printable
 from depthmark.stream.frame import Frame
-from depthmark.stream.realsense import borrow_depth, camera_of, device_ns, new_context, sdk
+from depthmark.stream.sources.realsense import borrow_depth, camera_of, device_ns, new_context, sdk
 
 _WAIT_MS = 20
 _STALLED_WAITS = 500

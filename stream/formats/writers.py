@@ -9,11 +9,11 @@ from isal import igzip
 from PIL import Image
 
 from depthmark.calibration import Camera, InputError, camera_json, load_camera
-from depthmark.stream.formats.grid import Y_UP
 from depthmark.stream.formats.image import own_camera_file
 from depthmark.stream.formats.numbers import format_numbers
 from depthmark.stream.frame import Frame
 from depthmark.stream.output import whole_file
+from depthmark.stream.surfaces.grid import Y_UP
 
 _NO_POINT = -999999.0
 _PNG_UNITS_MM = (0.1, 1.0, 10.0)

@@ -1,5 +1,1 @@
-"""A page on loopback that shows what the camera sees and what the detector makes of it."""
-
-from depthmark.stream.viewer.server import Viewer
-
-__all__ = ["Viewer"]
+"""Pictures and pages that show what the camera sees and what the detector makes of it."""

@@ -19,9 +19,9 @@ from depthmark.detectors.cascades.gradients import (
 from depthmark.detectors.cascades.haar import Region
 from depthmark.detectors.range_image import range_image
 from depthmark.stream.frame import Frame
-from depthmark.stream.record import Map, Result
-from depthmark.stream.shading import shade
 from depthmark.stream.viewer.advice import advise, mean_error_mm, measured_count, nose_mm
+from depthmark.stream.viewer.shading import shade
+from depthmark.stream.wire.record import Map, Result
 
 _AXIS_MM = 70.0
 _LONGEST_SIDE = 1280

@@ -15,8 +15,8 @@ from aiohttp.typedefs import Handler
 
 from depthmark.detectors import Detector
 from depthmark.stream.frame import Frame
-from depthmark.stream.record import Map, Result
 from depthmark.stream.viewer.panels import draw_panels, warm_up
+from depthmark.stream.wire.record import Map, Result
 
 _FILES = {"index.html": "text/html", "viewer.css": "text/css", "viewer.js": "text/javascript"}
 _LOOPBACK_NAMES = {"127.0.0.1", "localhost"}

@@ -68,7 +68,6 @@ frames, tracker = list(islice(demo_frames(), 6)), Tracker(Detector({options}), b
 tracker.detector.warm_up()
 before = loaded()
 for frame in frames:
-    tracker.rehearse(frame.depth, frame.camera)
     (face,) = tracker.update(frame.depth, frame.camera, frame.index / 30, defer=True)
     tracker.catch_up()
 print(len(before) > 5, loaded() - before)

@@ -4,6 +4,7 @@ import json
 import runpy
 import socket
 import subprocess
+import sys
 from contextlib import contextmanager
 
 import numpy as np
@@ -14,10 +15,11 @@ from depthmark.calibration import Camera
 from depthmark.detectors import Crop
 from depthmark.stream import Frame
 from depthmark.stream.formats.writers import write_frame
-from depthmark.tools.benchmarks import recognition
-from depthmark.tools.benchmarks.archive import DEPTHMARK
+from depthmark.tools.watched_run import DEPTHMARK
+from tests.docs.pages import ROOT
 from tests.scenes import shot, sitter
 
+EXAMPLE = ROOT / "docs" / "examples" / "recognise.py"
 CAMERA = Camera(fx=450, fy=450)
 FRONTAL, TURNED = (0, 0, 0), (22, -8, 12)
 # The people numbered 0 and 1 enrol, in turn, and come back turned. Number 2 is a stranger.
@@ -26,7 +28,7 @@ VISITS = [(0, FRONTAL), (1, FRONTAL), (1, TURNED), (0, TURNED), (2, FRONTAL)]
 
 @pytest.fixture(scope="module")
 def example():
-    return runpy.run_path(str(recognition.EXAMPLE))
+    return runpy.run_path(str(EXAMPLE))
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +70,7 @@ def test_people_are_enrolled_and_then_named_from_the_stream(example, visits, tmp
 
 
 def test_the_manuals_subscriber_gets_crops(visits, capsys):
-    page = recognition.EXAMPLE.parents[1] / "recognition.md"
+    page = EXAMPLE.parents[1] / "recognition.md"
     code = page.read_text("utf-8").split("```python\n")[1].split("```")[0]
     with published(visits / "0.png") as endpoint:
         exec(code.replace("tcp://127.0.0.1:5556", endpoint), {})
@@ -83,12 +85,12 @@ def test_a_face_that_was_hardly_seen_is_nobodys(example):
 
 
 def test_the_example_is_short():
-    assert len(recognition.EXAMPLE.read_text().splitlines()) < 100
+    assert len(EXAMPLE.read_text().splitlines()) < 100
 
 
-def test_the_benchmark_tests_on_the_frames_that_were_not_enrolled(visits, capsys):
-    recognition.main(visits, enrol=1)
-    heading, _, aligned, centred = capsys.readouterr().out.splitlines()
+def test_the_benchmark_tests_on_the_frames_that_were_not_enrolled(visits):
+    command = [sys.executable, "-m", "depthmark.tools.benchmarks.recognition", visits, "--enrol=1"]
+    heading, _, aligned, centred = subprocess.check_output(command, text=True).splitlines()
     assert heading == "3 people, 1 frames enrolled of each, 2 tested"
     assert aligned.split()[1:3] == ["100.0%", "100.0%"]
     assert centred.split()[-2] == "0.0%"

@@ -9,8 +9,8 @@ import pytest
 from typer.testing import CliRunner
 
 from depthmark.stream import Publisher, Result
-from depthmark.tools.benchmarks.archive import DEPTHMARK
 from depthmark.tools.cli import app
+from depthmark.tools.watched_run import DEPTHMARK
 from tests.docs.pages import blocks
 from tests.streams import ANY_PORT, PATIENCE_S, check_schema, in_background, replay
 

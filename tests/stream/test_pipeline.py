@@ -8,11 +8,10 @@ import pytest
 from depthmark.calibration import InputError
 from depthmark.detectors import Detector
 from depthmark.stream import Frame, pipeline
-from depthmark.stream.notice import Due
 from depthmark.stream.pipeline import Pipeline, Settings
-from depthmark.stream.publisher import Publisher
-from depthmark.stream.sources import Opened
-from depthmark.stream.watchdog import Lost
+from depthmark.stream.sources.source import Opened
+from depthmark.stream.sources.watchdog import Lost
+from depthmark.stream.wire.publisher import Publisher
 from tests.scenes import CAMERA, shot, sitter
 
 WRONG_SIZE = replace(CAMERA, width=320, height=240)
@@ -73,16 +72,6 @@ def test_smoothing_can_be_turned_off(results):
     frames = [Frame(each.depth, CAMERA, "camera", i) for i, each in enumerate(shots)]
     smooth, raw = (noses(results(frames, live=True, smooth=on)) for on in (True, False))
     assert np.abs(np.diff(smooth, axis=0)).mean() < np.abs(np.diff(raw, axis=0)).mean()
-
-
-def test_rehearsals_publish_nothing_and_change_nothing_whatever_the_pixels(results):
-    shots = [shot(sitter(at=(3 * i, 0, 600)), seed=i) for i in range(6)]
-    frames = [Frame(each.depth, CAMERA, "camera", i) for i, each in enumerate(shots)]
-    torn = [replace(frame, depth=frame.depth * (frame.index % 2)) for frame in frames]
-    events = [event for pair in zip(map(Due, torn), frames, strict=True) for event in pair]
-    rehearsed, plain = results(events, live=True), results(frames, live=True)
-    np.testing.assert_array_equal(noses(rehearsed), noses(plain))
-    assert [(result.seq, result.faces[0].id) for result in rehearsed] == [(i, 1) for i in range(6)]
 
 
 def test_each_recording_is_tracked_afresh(results, depth):

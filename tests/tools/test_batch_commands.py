@@ -18,10 +18,10 @@ from depthmark.calibration import Camera
 from depthmark.detectors.model import fingerprint, shipped_model
 from depthmark.stream import Frame
 from depthmark.stream.formats import read_frames
+from depthmark.stream.formats.recorder import Recorder
 from depthmark.stream.formats.writers import write_frame
-from depthmark.stream.recorder import Recorder
 from depthmark.tools import cli
-from depthmark.tools.archive import workers
+from depthmark.tools.batch import workers
 from tests.scenes import shot, sitter
 
 CAMERA, SHAPE = Camera(fx=450, fy=450), (240, 320)

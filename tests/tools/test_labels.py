@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from depthmark.calibration import InputError
 from depthmark.stream import Frame
+from depthmark.stream.formats.recorder import Recorder
 from depthmark.stream.formats.writers import write_frame, write_points
-from depthmark.stream.recorder import Recorder
 from depthmark.tools.labels import Axes, labelled_frames, read_labels
 from tests.scenes import CAMERA, shot, sitter
 

@@ -24,11 +24,9 @@ import typer
 from typer.testing import CliRunner
 
 from depthmark.calibration import InputError, camera_json
-from depthmark.tools.benchmarks.archive import DEPTHMARK
-from depthmark.tools.benchmarks.faults import FAULTS, inject
-from depthmark.tools.benchmarks.watched_run import WatchedRun
 from depthmark.tools.cli import app
 from depthmark.tools.software_camera import COLOR_OFFSET_MM, Rig
+from depthmark.tools.watched_run import DEPTHMARK, FAULTS, WatchedRun, inject
 from tests.scenes import CAMERA, shot, sitter
 
 PATIENCE_S = 240  # a first run compiles, perhaps on a busy machine

@@ -21,8 +21,7 @@ import psutil
 import typer
 
 from depthmark.stream.formats import find_files
-
-DEPTHMARK = (sys.executable, "-c", "from depthmark.tools.cli import main; main()")
+from depthmark.tools.watched_run import DEPTHMARK
 
 
 class Run(NamedTuple):

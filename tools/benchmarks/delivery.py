@@ -17,8 +17,7 @@ import zmq
 from depthmark.calibration import camera_json
 from depthmark.stream import subscribe
 from depthmark.stream.demo import demo_frames
-from depthmark.tools.benchmarks.archive import DEPTHMARK
-from depthmark.tools.benchmarks.watched_run import WatchedRun
+from depthmark.tools.watched_run import DEPTHMARK, WatchedRun
 
 _PATIENCE_S = 90
 _CROWD = 50

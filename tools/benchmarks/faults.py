@@ -6,35 +6,17 @@ python -m depthmark.tools.benchmarks.faults [--count 100]
 import random
 import statistics
 import tempfile
-import time
 from collections import defaultdict
 from itertools import cycle, islice
 from pathlib import Path
 
 import typer
 
-from depthmark.tools.benchmarks.watched_run import WatchedRun
 from depthmark.tools.software_camera import SERIAL, Rig
+from depthmark.tools.watched_run import FAULTS, WatchedRun, inject
 
-FAULTS = ("kill", "hang", "unplug")
 LIMIT_S = 3.0
 LONGEST_UNPLUGGED_S = 8.0  # beyond one process's search, so that backing off is timed too
-
-
-def inject(fault: str, run: WatchedRun, rig: Rig, serial: str, unplugged_s: float) -> float:
-    """Seconds from the fault, or from plugging in again, to the next record."""
-    if fault == "unplug":
-        rig.unplug(serial)
-        time.sleep(unplugged_s)
-        rig.plug_in(serial)
-    elif fault == "kill":
-        run.acquisition().kill()
-    else:
-        run.acquisition().suspend()
-    started_s = time.monotonic()
-    run.wait_for("reconnecting")
-    run.record()
-    return time.monotonic() - started_s
 
 
 def faults(count: int = 100, seed: int = 0) -> None:

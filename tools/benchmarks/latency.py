@@ -13,8 +13,8 @@ import numpy as np
 import typer
 
 from depthmark.stream import subscribe
-from depthmark.tools.benchmarks.watched_run import WatchedRun
 from depthmark.tools.software_camera import Rig
+from depthmark.tools.watched_run import WatchedRun
 
 Times = tuple[int, int, int]  # of a record's capture, publishing and arrival, in nanoseconds
 

@@ -18,7 +18,7 @@ import typer
 from scipy.interpolate import griddata
 
 from depthmark.detectors import Crop, Detector, Face, aligned_face
-from depthmark.detectors.aligned import RADIUS_MM
+from depthmark.detectors.surface.aligned import RADIUS_MM
 from depthmark.stream import Frame
 from depthmark.tools.evaluation.scoring import score_face
 from depthmark.tools.labels import labelled_frames

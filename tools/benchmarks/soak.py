@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import typer
 
-from depthmark.tools.benchmarks.watched_run import WatchedRun
 from depthmark.tools.software_camera import Rig
+from depthmark.tools.watched_run import WatchedRun
 
 FPS = 90
 _REPORTS = 10

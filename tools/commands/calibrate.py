@@ -39,7 +39,7 @@ def calibrate(
     from depthmark.calibration import InputError, camera_json, load_camera
     from depthmark.calibration.wall import correct_scale, measure_wall
     from depthmark.stream.output import refuse_overwrite, whole_file
-    from depthmark.stream.sources import Source, source_frames
+    from depthmark.stream.sources.source import Source, source_frames
 
     refuse_overwrite(out, force)
     start = load_camera(camera) if camera else None

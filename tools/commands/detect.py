@@ -64,11 +64,11 @@ def detect(
 
     from depthmark.calibration import load_camera
     from depthmark.stream.formats import find_files
-    from depthmark.tools.archive.detecting import Detect
-    from depthmark.tools.archive.out_folder import out_folder
-    from depthmark.tools.archive.scans import DetectorChoice, Finder, scans_of
-    from depthmark.tools.archive.table import Table
-    from depthmark.tools.archive.workers import Workers
+    from depthmark.tools.batch.csv_rows import CsvRows
+    from depthmark.tools.batch.detecting import Detect
+    from depthmark.tools.batch.input_files import DetectorChoice, Finder, input_files
+    from depthmark.tools.batch.out_folder import out_folder
+    from depthmark.tools.batch.workers import Workers
 
     # On a terminal the results themselves show progress, and a bar would garble them.
     workers = Workers(1 if track else jobs, scheduler, show_progress=not sys.stdout.isatty())
@@ -81,9 +81,9 @@ def detect(
         sys.stdout.reconfigure(encoding="utf-8")  # file names in CSV, whatever the locale
     with ExitStack() as stack:
         pictures = stack.enter_context(out_folder(draw, files, force)) if draw else None
-        table = Table(sys.stdout, landmark_names) if output_format == Format.CSV else None
+        table = CsvRows(sys.stdout, landmark_names) if output_format == Format.CSV else None
         work = Detect(choice, given_camera, fps, sequence, pictures.staging if pictures else None)
-        found = stack.enter_context(closing(workers.map(work, scans_of(files, workers))))
+        found = stack.enter_context(closing(workers.map(work, input_files(files, workers))))
         for seq, (result, file_axes, picture) in enumerate(found):
             if pictures and picture:
                 pictures.place(picture)

@@ -3,7 +3,7 @@
 
 def devices() -> None:
     """List the RealSense cameras that are plugged in, and their depth modes."""
-    from depthmark.stream.realsense import format_modes, list_devices
+    from depthmark.stream.sources.realsense import format_modes, list_devices
 
     for device in list_devices():
         details = {"firmware": device.firmware, "USB": device.usb}

@@ -53,8 +53,8 @@ def evaluate(
 
     from depthmark.calibration import load_camera
     from depthmark.stream.output import refuse_overwrite
-    from depthmark.tools.archive.scans import DetectorChoice
-    from depthmark.tools.archive.workers import Workers
+    from depthmark.tools.batch.input_files import DetectorChoice
+    from depthmark.tools.batch.workers import Workers
     from depthmark.tools.evaluation.folder import score_folder
     from depthmark.tools.evaluation.report import as_json, as_table, plot_curves, training_warning
 

@@ -43,10 +43,10 @@ def export(
     """Convert frames to another format, or write the faces in them aligned."""
     from depthmark.calibration import load_camera
     from depthmark.stream.formats import find_files
-    from depthmark.tools.archive.exporting import Export, NoFace
-    from depthmark.tools.archive.out_folder import out_folder
-    from depthmark.tools.archive.scans import DetectorChoice, scans_of
-    from depthmark.tools.archive.workers import Workers
+    from depthmark.tools.batch.exporting import Export, NoFace
+    from depthmark.tools.batch.input_files import DetectorChoice, input_files
+    from depthmark.tools.batch.out_folder import out_folder
+    from depthmark.tools.batch.workers import Workers
 
     workers = Workers(jobs, scheduler, show_progress=True)
     choice = DetectorChoice(model and workers.reachable(model)) if aligned else None
@@ -57,7 +57,7 @@ def export(
     written, faceless, example = 0, 0, ""
     with out_folder(out, files, force) as folder:
         work = Export(f".{output_format}", folder.staging, given_camera, choice)
-        with closing(workers.map(work, scans_of(files, workers))) as outcomes:
+        with closing(workers.map(work, input_files(files, workers))) as outcomes:
             for outcome in outcomes:
                 if isinstance(outcome, NoFace):
                     faceless, example = faceless + 1, example or outcome.source

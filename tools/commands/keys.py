@@ -27,6 +27,6 @@ def keys(
       depthmark listen tcp://HOST:5556 \\
           --key clients/door.key_secret --server-key camera.key
     """
-    from depthmark.stream.keys import create_keys
+    from depthmark.stream.wire.keys import create_keys
 
     print(*create_keys(names, force), sep="\n")

@@ -26,7 +26,7 @@ def listen(
 ) -> None:
     """Print a stream's records as JSON lines, until it ends."""
     from depthmark.stream import subscribe
-    from depthmark.stream.endpoint import DEFAULT_ENDPOINT
+    from depthmark.stream.wire.endpoint import DEFAULT_ENDPOINT
 
     endpoints = endpoints or [DEFAULT_ENDPOINT]
     results = subscribe(endpoints, timeout_s=timeout, every=True, key=key, server_key=server_key)

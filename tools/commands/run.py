@@ -87,8 +87,8 @@ def run(
 ) -> None:
     """Find the faces in each frame of SOURCE, and publish them."""
     from depthmark import calibration, detectors
-    from depthmark.stream.sources import Source
-    from depthmark.stream.watchdog import Watchdog
+    from depthmark.stream.sources.source import Source
+    from depthmark.stream.sources.watchdog import Watchdog
 
     chosen = Source(
         source,
@@ -114,7 +114,7 @@ def run(
         # First, so that its process starts while this one loads the rest.
         watchdog = stack.enter_context(closing(Watchdog(chosen)))
         from depthmark.stream.pipeline import Pipeline, Settings
-        from depthmark.stream.publisher import Publisher
+        from depthmark.stream.wire.publisher import Publisher
         from depthmark.tools.status_line import StatusLine
 
         publisher = Publisher(
@@ -135,12 +135,12 @@ def run(
         log.info("Publishing on %s (`depthmark listen` prints the records)", publisher.endpoint)
 
         if view:
-            from depthmark.stream.viewer import Viewer
+            from depthmark.stream.viewer.server import Viewer
 
             viewer = stack.enter_context(Viewer(publisher.status, detector, budget_ms=budget_ms))
             log.info("Watch at %s", viewer.url)
         if record is not None:
-            from depthmark.stream.recorder import Recorder, create_recording
+            from depthmark.stream.formats.recorder import Recorder, create_recording
 
             recorder = Recorder(create_recording(record, force), chosen.live)
             stack.callback(recorder.close)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
-from depthmark.tools.discovery.surface import Surface, tangent_frames, unit
+from depthmark.tools.discovery.surface import TriangleMesh, tangent_frames, unit
 
 DESCRIPTORS = (
     "k1",  # the greater principal curvature, 1/mm, positive where the surface is convex
@@ -21,7 +21,7 @@ LEAST_SHAPE_INDEX = 0.01  # an inverse Gaussian has no density at 0
 FLAT = 0.01  # the least curvedness, times the radius: a plane's has no logarithm
 
 
-def describe(surface: Surface, radius_mm: float) -> np.ndarray:
+def describe(surface: TriangleMesh, radius_mm: float) -> np.ndarray:
     """(8, V): the `DESCRIPTORS` of the patch within `radius_mm` of each vertex."""
     points = surface.vertices - surface.vertices.mean(axis=0, dtype=float)
     area, facing = surface.vertex_areas, surface.share_out(surface.triangle_areas)

@@ -11,7 +11,7 @@ from depthmark.detectors import LANDMARKS, Pose
 from depthmark.tools.discovery.descriptors import DESCRIPTORS, describe
 from depthmark.tools.discovery.heads import visible_vertices
 from depthmark.tools.discovery.icp import Alignment, Target
-from depthmark.tools.discovery.surface import Surface, extent, spread_evenly, tangent_frames
+from depthmark.tools.discovery.surface import TriangleMesh, extent, spread_evenly, tangent_frames
 from depthmark.tools.simulation.head_model import HeadModel
 
 CORE_MM = 65.0  # from the nose tip: the eyes, mouth and cheeks, which every face template has
@@ -41,7 +41,7 @@ class HeadFit(NamedTuple):
         """Points (..., 3) of the template, beside `shape`."""
         return (xyz * self.scale - self.pose.translation) @ self.pose.rotation
 
-    def anatomical(self, template: Surface, heads: HeadModel) -> dict[str, int]:
+    def anatomical(self, template: TriangleMesh, heads: HeadModel) -> dict[str, int]:
         """The template's vertex for each anatomical landmark that it reaches."""
         landmarks = self.shape[[heads.points[name] for name in LANDMARKS]]
         found = zip(
@@ -50,7 +50,7 @@ class HeadFit(NamedTuple):
         return {name: int(vertex) for name, gap_mm, vertex in found if gap_mm < 8}
 
 
-def fit_head(template: Surface, heads: HeadModel, *, any_unit: bool) -> HeadFit | None:
+def fit_head(template: TriangleMesh, heads: HeadModel, *, any_unit: bool) -> HeadFit | None:
     """The head that lies on `template`. With `any_unit`, other sizes are tried after its own."""
     visible = visible_vertices(heads, FACE_MM)
     probes = visible[spread_evenly(heads.mean[visible], 600)]
@@ -62,7 +62,7 @@ def fit_head(template: Surface, heads: HeadModel, *, any_unit: bool) -> HeadFit 
     scales = [1.0] if min(SIZES_MM) / 1.3 < size < max(SIZES_MM) * 1.3 else []
     scales += [size_mm / size for size_mm in SIZES_MM if any_unit]
     for scale in scales:
-        scaled = Surface(template.vertices * scale, template.triangles)
+        scaled = TriangleMesh(template.vertices * scale, template.triangles)
         target = Target(scaled)
         rough = (target.align(points[in_core][:100], pose, 6) for pose in _starts(scaled))
         pose = min(rough, key=_misfit_mm).pose
@@ -80,7 +80,7 @@ def _misfit_mm(alignment: Alignment) -> float:
     return float(alignment.distances_mm.mean())
 
 
-def _starts(surface: Surface) -> Iterator[Pose]:
+def _starts(surface: TriangleMesh) -> Iterator[Pose]:
     """Poses that put the nose on each of the surface's most prominent tips, at several rolls."""
     vertices = surface.vertices
     # The winding may be inside out, so a tip is far from its local plane on either side.

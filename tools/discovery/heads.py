@@ -6,8 +6,8 @@ from scipy.spatial import KDTree
 
 from depthmark.calibration import Camera
 from depthmark.detectors import LANDMARKS
-from depthmark.stream.render import render_mesh
-from depthmark.tools.discovery.surface import Surface, sheet, spread_evenly
+from depthmark.stream.surfaces.render import render_mesh
+from depthmark.tools.discovery.surface import TriangleMesh, sheet, spread_evenly
 from depthmark.tools.discovery.training_set import FROM_PLUS_Z, TrainingSet
 from depthmark.tools.simulation.head_model import HeadModel, Part
 
@@ -27,7 +27,7 @@ def sample_heads(
     return TrainingSet(
         kind="heads",
         shapes=heads.to_source_frame(shapes),
-        template=Surface(heads.to_source_frame(face.vertices), face.triangles),
+        template=TriangleMesh(heads.to_source_frame(face.vertices), face.triangles),
         view=FROM_PLUS_Z,
         anatomical=dict(zip(LANDMARKS, nearest[1].tolist(), strict=True)),
     )

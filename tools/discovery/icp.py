@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from depthmark.detectors import Pose
-from depthmark.tools.discovery.surface import Surface
+from depthmark.tools.discovery.surface import TriangleMesh
 
 OUTLIER_MM = 4.0  # a point this far from the surface counts half
 
@@ -23,7 +23,7 @@ class Alignment(NamedTuple):
 class Target:
     """A surface to bring points onto."""
 
-    def __init__(self, surface: Surface) -> None:
+    def __init__(self, surface: TriangleMesh) -> None:
         self._vertices, self._normals = surface.vertices, surface.normals
         self._tree = KDTree(surface.vertices)
         self._spacing_mm = float(np.median(surface.graph().data))

@@ -10,7 +10,7 @@ import numpy as np
 from depthmark.calibration import InputError
 from depthmark.tools.discovery.descriptors import DESCRIPTORS, SHAPE_INDEX
 from depthmark.tools.discovery.settings import MAX_VERTICES
-from depthmark.tools.discovery.surface import Surface, extent
+from depthmark.tools.discovery.surface import TriangleMesh, extent
 
 if TYPE_CHECKING:
     from depthmark.tools.discovery.method import Discovery
@@ -27,7 +27,7 @@ class LandmarkModel(NamedTuple):
     """`points` gives each name's xyz (3,), in the frame of `template` if the file has one."""
 
     points: dict[str, np.ndarray]
-    template: Surface | None
+    template: TriangleMesh | None
 
 
 def landmarks_json(discovery: "Discovery") -> str:
@@ -117,7 +117,7 @@ def _parse(data: bytes) -> LandmarkModel:
     return LandmarkModel(points, None if template is None else _parse_template(template))
 
 
-def _parse_template(template: object) -> Surface:
+def _parse_template(template: object) -> TriangleMesh:
     if not isinstance(template, dict):
         raise InputError('"template" needs "vertices" and "triangles"')
     vertices = _triples(template.get("vertices"), "each of the template's vertices")
@@ -126,7 +126,7 @@ def _parse_template(template: object) -> Surface:
         raise InputError(f"{len(vertices):,} vertices is over the limit of {MAX_VERTICES:,}")
     if not np.isin(corners, np.arange(len(vertices))).all():
         raise InputError("a triangle of the template names a vertex that it does not have")
-    surface = Surface(vertices, corners.astype(int))
+    surface = TriangleMesh(vertices, corners.astype(int))
     if extent(vertices) < 1e-6 or not surface.triangle_areas.any():
         raise InputError("the template has no area")
     return surface

@@ -13,7 +13,7 @@ from trimesh.registration import procrustes
 from depthmark.calibration import InputError
 from depthmark.stream.formats.mesh import read_mesh
 from depthmark.tools.discovery.head_fit import fit_head
-from depthmark.tools.discovery.surface import Surface, thin
+from depthmark.tools.discovery.surface import TriangleMesh, thin
 from depthmark.tools.discovery.training_set import FROM_PLUS_Z, TrainingSet, require_enough
 from depthmark.tools.progress import progress_bars
 from depthmark.tools.simulation.head_model import small_heads
@@ -51,11 +51,11 @@ def registered_set(
     first, merged = np.unique(mean[kept], axis=0, return_index=True, return_inverse=True)[1:]
     kept, triangles = kept[first], merged[np.searchsorted(kept, triangles)]
     if len(kept) > vertices:
-        fewer, triangles = thin(Surface(mean[kept], triangles), vertices)
+        fewer, triangles = thin(TriangleMesh(mean[kept], triangles), vertices)
         kept = kept[fewer]
-    if not len(triangles) or not Surface(mean[kept], triangles).triangle_areas.any():
+    if not len(triangles) or not TriangleMesh(mean[kept], triangles).triangle_areas.any():
         raise InputError("the meshes' triangles do not make a surface")
-    template = _facing_outward(Surface(mean[kept], triangles))
+    template = _facing_outward(TriangleMesh(mean[kept], triangles))
     face = fit_head(template, small_heads(), any_unit=False)
     return TrainingSet(
         kind="meshes",
@@ -77,11 +77,11 @@ def _mesh_files(folder: Path) -> list[Path]:
     )
 
 
-def _read_mesh(path: Path) -> Surface:
+def _read_mesh(path: Path) -> TriangleMesh:
     """The mesh with its vertices in the file's order, which is what makes them correspond."""
     try:
         points, triangles = read_mesh(path)
-        surface = Surface(points.astype(np.float32), triangles)
+        surface = TriangleMesh(points.astype(np.float32), triangles)
         if not len(surface.triangles):
             raise InputError("it has no triangles")
         if not np.isfinite(surface.vertices).all():
@@ -102,7 +102,7 @@ def _in_minority(keys: Sequence[Hashable]) -> list[bool]:
     return [key != usual for key in keys]
 
 
-def _stretched(shapes: Sequence[np.ndarray], mesh: Surface) -> list[bool]:
+def _stretched(shapes: Sequence[np.ndarray], mesh: TriangleMesh) -> list[bool]:
     start, end = mesh.edges[:: len(mesh.triangles) // 2000 + 1].T
     lengths = np.array([np.linalg.norm(shape[start] - shape[end], axis=1) for shape in shapes])
     usual = np.median(lengths, axis=0)
@@ -129,7 +129,7 @@ def _mean_shape(shapes: Sequence[np.ndarray]) -> np.ndarray:
     return moved(mean, np.mean(shapes, axis=0, dtype=float))
 
 
-def _facing_outward(surface: Surface) -> Surface:
+def _facing_outward(surface: TriangleMesh) -> TriangleMesh:
     """`surface`, wound so that most of it is convex, whichever way its files were."""
     corners = surface.vertices[surface.triangles[:, 0]] - surface.vertices.mean(axis=0)
     inside_out = np.vecdot(corners, surface.triangle_areas).sum() < 0

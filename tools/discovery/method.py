@@ -9,7 +9,7 @@ from depthmark.tools.discovery.descriptors import describe
 from depthmark.tools.discovery.metrics import Rating, rate_vertices
 from depthmark.tools.discovery.selection import Choice, select
 from depthmark.tools.discovery.settings import Settings
-from depthmark.tools.discovery.surface import Surface, extent
+from depthmark.tools.discovery.surface import TriangleMesh, extent
 from depthmark.tools.discovery.training_set import TrainingSet
 from depthmark.tools.progress import progress_bars
 
@@ -38,13 +38,16 @@ def discover(training: TrainingSet, settings: Settings) -> Discovery:
     with progress_bars() as bars:
         shapes = bars.track(training.shapes, description="Describing meshes")
         values = np.array(
-            [describe(Surface(shape, template.triangles), settings.radius_mm) for shape in shapes]
+            [
+                describe(TriangleMesh(shape, template.triangles), settings.radius_mm)
+                for shape in shapes
+            ]
         )
     ratings = rate_vertices(values, template.vertices, settings)
     return Discovery(training, settings, ratings, select(template, ratings, settings))
 
 
-def _check_scale(template: Surface, radius_mm: float) -> None:
+def _check_scale(template: TriangleMesh, radius_mm: float) -> None:
     """Refuse a radius that takes in most of the surface or hardly a vertex: a wrong unit."""
     across_mm = extent(template.vertices)
     if across_mm < 4 * radius_mm or template.near_rim(radius_mm).all():

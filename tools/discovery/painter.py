@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.tri import Triangulation
 
-from depthmark.tools.discovery.surface import Surface, unit
+from depthmark.tools.discovery.surface import TriangleMesh, unit
 
 CLAY = (0.93, 0.90, 0.86, 1.0)
 LIGHT = unit(np.array([-0.3, -0.5, -1.0]))
@@ -14,15 +14,15 @@ HALF_TURN = np.diag([-1.0, 1, -1])
 class Painter:
     """Shows a surface from the front and, where much of it faces away, from behind beside that."""
 
-    def __init__(self, surface: Surface, view: np.ndarray) -> None:
+    def __init__(self, surface: TriangleMesh, view: np.ndarray) -> None:
         centred = (surface.vertices - surface.vertices.mean(axis=0)) @ view.T
-        front = Surface(centred, surface.triangles)
+        front = TriangleMesh(centred, surface.triangles)
         areas = front.triangle_areas
         facing_away = areas[:, 2].clip(0).sum() / np.abs(areas[:, 2]).sum()
         views = [front]
         if facing_away > 0.2:
             beside = np.array([2.1 * centred[:, 0].max(), 0, 0])
-            views.append(Surface(centred @ HALF_TURN + beside, surface.triangles))
+            views.append(TriangleMesh(centred @ HALF_TURN + beside, surface.triangles))
         self._views = len(views)
         self._points = np.vstack([view.vertices for view in views])
         self._normals = np.vstack([view.normals for view in views])

@@ -10,7 +10,7 @@ from depthmark.calibration import InputError
 from depthmark.tools.discovery.head_fit import FACE_MM, fit_head
 from depthmark.tools.discovery.heads import visible_vertices
 from depthmark.tools.discovery.landmark_file import read_landmarks
-from depthmark.tools.discovery.surface import Surface
+from depthmark.tools.discovery.surface import TriangleMesh
 from depthmark.tools.simulation.head_model import HeadModel, Part
 
 log = logging.getLogger("depthmark")
@@ -48,7 +48,7 @@ def place_landmarks(path: Path, heads: HeadModel) -> dict[str, int]:
     return dict(zip(points, outside[nearest].tolist(), strict=True))
 
 
-def _is_mean_head(template: Surface, heads: HeadModel) -> bool:
+def _is_mean_head(template: TriangleMesh, heads: HeadModel) -> bool:
     """Whether `template` was cut from the mean of `heads`, or of a fuller or reduced copy of it."""
     gaps_mm = KDTree(heads.mean).query(heads.from_source_frame(template.vertices))[0]
     return bool(np.mean(gaps_mm < 0.01) > 0.25)

@@ -20,7 +20,7 @@ from depthmark.tools.discovery.figures import (
 from depthmark.tools.discovery.landmark_file import landmarks_json
 from depthmark.tools.discovery.method import Discovery
 from depthmark.tools.discovery.report import CAPTIONS, report_html
-from depthmark.tools.discovery.surface import Surface
+from depthmark.tools.discovery.surface import TriangleMesh
 
 _PATTERNS = (
     "landmarks.json",
@@ -72,7 +72,7 @@ def _files(discovery: Discovery) -> Iterator[tuple[str, bytes]]:
     yield "report.html", report_html(discovery, figures).encode()
 
 
-def _ply(template: Surface, values: np.ndarray, colours: ScalarMappable) -> bytes:
+def _ply(template: TriangleMesh, values: np.ndarray, colours: ScalarMappable) -> bytes:
     """A coloured mesh that keeps `values` (V,) as "quality", which MeshLab can plot."""
     mesh = trimesh.Trimesh(
         *template,

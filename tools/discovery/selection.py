@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 
 from depthmark.tools.discovery.metrics import Rating
 from depthmark.tools.discovery.settings import Metric, Settings
-from depthmark.tools.discovery.surface import Surface, unit
+from depthmark.tools.discovery.surface import TriangleMesh, unit
 
 TWIN_LIKENESS = 0.96  # the least cosine between the response maps of twins
 TIE_BREAK = 1e-10  # what a unit of ubiquity is worth in saliency
@@ -29,7 +29,7 @@ class Choice(NamedTuple):
         return {self.name: self.vertex} | dict(zip(names, self.twins, strict=True))
 
 
-def select(template: Surface, ratings: Sequence[Rating], settings: Settings) -> list[Choice]:
+def select(template: TriangleMesh, ratings: Sequence[Rating], settings: Settings) -> list[Choice]:
     """Take the best local extremum, subtract its response from the map, and go round again."""
     merit = -np.array([rating.ubiquity for rating in ratings])
     if settings.metric == Metric.SALIENCY:  # a few meshes part perfectly at many vertices
@@ -67,7 +67,7 @@ def _normalised(values: np.ndarray, where: np.ndarray) -> np.ndarray:
     return (values - values[where].min()) / max(np.ptp(values[where]), 1e-12)
 
 
-def _smoothed(values: np.ndarray, template: Surface, sigma_mm: float) -> np.ndarray:
+def _smoothed(values: np.ndarray, template: TriangleMesh, sigma_mm: float) -> np.ndarray:
     """A Gaussian average, so that a good place beats a lone good vertex on a crease."""
     if sigma_mm == 0:
         return values
@@ -77,7 +77,7 @@ def _smoothed(values: np.ndarray, template: Surface, sigma_mm: float) -> np.ndar
     return np.bincount(pairs["i"], weights * values[pairs["j"]]) / np.bincount(pairs["i"], weights)
 
 
-def _local_maxima(values: np.ndarray, template: Surface, reach_mm: float) -> np.ndarray:
+def _local_maxima(values: np.ndarray, template: TriangleMesh, reach_mm: float) -> np.ndarray:
     """Which vertices (V,) have no greater value within `reach_mm`."""
     around = KDTree(template.vertices).query_ball_point(template.vertices, reach_mm)
     return values >= [values[near].max() for near in around]

@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components, dijkstra
 from scipy.spatial import Delaunay, KDTree
 
 
-class Surface(NamedTuple):
+class TriangleMesh(NamedTuple):
     """`vertices` (V, 3) in mm, and `triangles` (T, 3) that wind anticlockwise from outside."""
 
     vertices: np.ndarray
@@ -89,7 +89,7 @@ def spread_evenly(points: np.ndarray, count: int, first: Sequence[int] = (0,)) -
     return np.array(chosen)
 
 
-def thin(surface: Surface, count: int) -> tuple[np.ndarray, np.ndarray]:
+def thin(surface: TriangleMesh, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Indices of `count` evenly spread vertices, and triangles (T, 3) that join them.
 
     Every vertex goes to the kept vertex that is nearest along the surface. A triangle whose corners
@@ -105,7 +105,7 @@ def thin(surface: Surface, count: int) -> tuple[np.ndarray, np.ndarray]:
     return kept, triangles[distinct[np.diff(ordered[distinct]).all(axis=1)]]
 
 
-def sheet(points: np.ndarray) -> Surface:
+def sheet(points: np.ndarray) -> TriangleMesh:
     """Join `points` (n, 3), all seen by a camera that looks along +z, into one surface."""
     delaunay = Delaunay(points[:, :2])
     triangles = delaunay.simplices[:, ::-1]  # scipy's face +z
@@ -115,4 +115,4 @@ def sheet(points: np.ndarray) -> Surface:
     too_long = longest > 2.5 * np.median(longest)
     while (peel := kept[:-1] & too_long & ~kept[delaunay.neighbors].all(axis=1)).any():
         kept[:-1] &= ~peel
-    return Surface(points, triangles[kept[:-1]])
+    return TriangleMesh(points, triangles[kept[:-1]])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from depthmark.calibration import InputError
-from depthmark.tools.discovery.surface import Surface
+from depthmark.tools.discovery.surface import TriangleMesh
 
 FEWEST_MESHES = 3
 FROM_PLUS_Z = np.diag([1.0, -1, -1])  # the view of a mesh with +y up and +z to the front
@@ -21,7 +21,7 @@ class TrainingSet:
 
     kind: str
     shapes: np.ndarray
-    template: Surface
+    template: TriangleMesh
     view: np.ndarray
     anatomical: dict[str, int]
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from depthmark.calibration import Camera, InputError
 from depthmark.stream.faces import find_faces
-from depthmark.tools.archive.scans import DetectorChoice
-from depthmark.tools.archive.workers import Workers
+from depthmark.tools.batch.input_files import DetectorChoice
+from depthmark.tools.batch.workers import Workers
 from depthmark.tools.evaluation.scoring import Score, score_face
 from depthmark.tools.labels import Axes, LabelledFile, open_labelled, read_labels
 from depthmark.tools.labels.names import landmark_name

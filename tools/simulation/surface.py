@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from depthmark.calibration import Camera
-from depthmark.stream.render import render_mesh
+from depthmark.stream.surfaces.render import render_mesh
 
 
 class Surface(NamedTuple):

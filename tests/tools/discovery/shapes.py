@@ -3,7 +3,7 @@
 import numpy as np
 import trimesh
 
-from depthmark.tools.discovery.surface import Surface, spread_evenly
+from depthmark.tools.discovery.surface import TriangleMesh, spread_evenly
 
 BALL_MM = 70
 BUMP_WIDTH_MM = 13  # its Gaussian's deviation
@@ -16,12 +16,12 @@ def height_field(height, half_mm=24, step_mm=1.5):
     n = len(steps)
     corner = np.arange(n * n).reshape(n, n)[:-1, :-1].reshape(-1, 1)
     triangles = np.vstack([corner + np.array(half) for half in ((0, 1, n + 1), (0, n + 1, n))])
-    return Surface(np.column_stack([x, y, height(x, y)]), triangles), n * n // 2
+    return TriangleMesh(np.column_stack([x, y, height(x, y)]), triangles), n * n // 2
 
 
 def ball(radius_mm=BALL_MM, subdivisions=4):
     mesh = trimesh.creation.icosphere(subdivisions, radius_mm)
-    return Surface(np.array(mesh.vertices), np.array(mesh.faces))
+    return TriangleMesh(np.array(mesh.vertices), np.array(mesh.faces))
 
 
 def urchins(count, spikes=20):

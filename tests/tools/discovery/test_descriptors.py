@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from depthmark.tools.discovery.descriptors import DESCRIPTORS, describe
-from depthmark.tools.discovery.surface import Surface, thin
+from depthmark.tools.discovery.surface import TriangleMesh, thin
 from tests.tools.discovery.shapes import ball, height_field
 
 RADIUS, R = 15, 60
@@ -56,7 +56,7 @@ def test_a_plane_has_finite_descriptors_and_no_shape():
 def test_an_irregular_mesh_of_a_sphere_is_alike_everywhere():
     dense = ball(R)
     kept, triangles = thin(dense, 1500)
-    coarse = Surface(dense.vertices[kept], triangles)
+    coarse = TriangleMesh(dense.vertices[kept], triangles)
     assert coarse.vertex_areas.sum() == pytest.approx(4 * np.pi * R**2, rel=0.02)
     assert not coarse.near_rim(RADIUS).any()
     assert describe(coarse, RADIUS)[:2] * R == pytest.approx(1, abs=0.04)

@@ -8,7 +8,7 @@ from depthmark.detectors import Detector
 from depthmark.tools.discovery.heads import sample_heads
 from depthmark.tools.discovery.icp import Target
 from depthmark.tools.discovery.scans import IN_PLACE, load_scans, register_crops
-from depthmark.tools.discovery.surface import Surface
+from depthmark.tools.discovery.surface import TriangleMesh
 from depthmark.tools.simulation.head_model import small_heads
 from tests.scenes import CAMERA, shot, sitter
 from tests.tools.discovery.shapes import height_field
@@ -46,7 +46,7 @@ def test_scans_give_a_mean_face_in_the_heads_frame(tmp_path, caplog):
 
     heads = small_heads()
     mean_face = heads.from_source_frame(sample_heads(heads, 3, 300, 70).template.vertices)
-    fit = Target(Surface(vertices, triangles)).align(mean_face, IN_PLACE, 5)
+    fit = Target(TriangleMesh(vertices, triangles)).align(mean_face, IN_PLACE, 5)
     assert fit.distances_mm.mean() < 2.5
     assert KDTree(vertices).query(training.shapes[1])[0].mean() < 5
 

@@ -10,7 +10,7 @@ from depthmark.tools.simulation.head_model import small_heads
 from depthmark.tools.simulation.scenes import Conditions, Simulator
 from depthmark.tools.simulation.sensors import LASER
 from depthmark.tools.training.cascades import train_cascades, train_extra_landmarks
-from depthmark.tools.training.cascades.boosting import Examples, add_stage
+from depthmark.tools.training.cascades.boosting import Samples, add_stage
 from depthmark.tools.training.cascades.features import Features
 
 EFFORT = 0.015
@@ -81,7 +81,7 @@ def test_boosting_finds_the_features_that_matter_and_loses_no_more_than_it_may()
     values = rng.normal(0, 1, (6000, 30)).astype(np.float32)
     positive = (values[:, 7] > 0) & (abs(values[:, 21]) < 0.6)
     numbers = np.arange(len(values))
-    examples = Examples(
+    examples = Samples(
         values, 0 * numbers, 1 + 0 * numbers, np.where(positive, numbers, -1), numbers
     )
     named = np.broadcast_to(np.arange(30, dtype=np.int16)[:, None, None], (30, 2, 1))

@@ -12,12 +12,12 @@ from depthmark.detectors import LANDMARKS, Detector, Model
 from depthmark.detectors.model import shipped_model
 from depthmark.stream import subscribe
 from depthmark.stream.demo import SMALL_HEAD
-from depthmark.tools.benchmarks.archive import DEPTHMARK
 from depthmark.tools.cli import app
 from depthmark.tools.labels import labelled_frames
 from depthmark.tools.simulation.head_model import IBUG68
 from depthmark.tools.simulation.sensors import LASER, STEREO
 from depthmark.tools.training.scans import scan_of, split_by_subject
+from depthmark.tools.watched_run import DEPTHMARK
 from tests.scenes import shot, sitter
 
 CAMERA = Camera(fx=600, fy=600)

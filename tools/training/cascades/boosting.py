@@ -18,7 +18,7 @@ LEARNING_RATE = 0.8
 HELD_OUT = 6  # one scene in this many is not fitted, which shows what a floor really costs
 
 
-class Examples(NamedTuple):
+class Samples(NamedTuple):
     """n positions that the cascade so far passes, from `scenes` (n,), with their `scores` (n,).
 
     `values` (n, f) are those of a pool of features. `faces` (n,) numbers the face, or the side of
@@ -35,7 +35,7 @@ class Examples(NamedTuple):
 def add_stage(
     cascade: Cascade,
     features: Features,
-    examples: Examples,
+    examples: Samples,
     length: int,
     loss: float,
     rng: np.random.Generator,

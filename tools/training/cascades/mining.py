@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from depthmark.detectors.cascades.cascade import Cascade
-from depthmark.tools.training.cascades.boosting import Examples, add_stage, standardised
+from depthmark.tools.training.cascades.boosting import Samples, add_stage, standardised
 from depthmark.tools.training.cascades.features import Features
 
 POSITIVES_A_LOOK = 2
@@ -26,7 +26,7 @@ class Look(NamedTuple):
     measure: Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
-class Stage(NamedTuple):
+class CascadeStage(NamedTuple):
     """`length` weak classifiers, chosen from `features`, which may reject `loss` of the faces."""
 
     length: int
@@ -43,7 +43,10 @@ class Target(NamedTuple):
 
 
 def grow_cascade(
-    target: Target, stages: Sequence[Stage], rng: np.random.Generator, advance: Callable[[], None]
+    target: Target,
+    stages: Sequence[CascadeStage],
+    rng: np.random.Generator,
+    advance: Callable[[], None],
 ) -> Cascade | None:
     """A cascade for `target`, or None if no scene shows it. Calls `advance` for each stage."""
     cascade, best_scores = Cascade.untrained(stages[0].features.parts.shape[2]), None
@@ -59,8 +62,8 @@ def grow_cascade(
 
 def _mine(
     target: Target, cascade: Cascade, features: Features, rng: np.random.Generator
-) -> Examples | None:
-    """Examples that `cascade` passes, or None if there are not both positives and negatives."""
+) -> Samples | None:
+    """Samples that `cascade` passes, or None if there are not both positives and negatives."""
     found = []
     for face, look in enumerate(target.search(cascade)):
         positives = _positives(look, target)
@@ -75,7 +78,7 @@ def _mine(
             found.append((values, look.scores[rows], shares, faces, np.full(len(rows), look.scene)))
     if not found:
         return None
-    examples = Examples(*(np.concatenate(column) for column in zip(*found, strict=True)))
+    examples = Samples(*(np.concatenate(column) for column in zip(*found, strict=True)))
     return examples if examples.faces.min() < 0 <= examples.faces.max() else None
 
 

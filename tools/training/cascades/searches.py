@@ -10,7 +10,7 @@ import numpy as np
 from depthmark.detectors import LANDMARKS
 from depthmark.detectors.cascades import haar, probes
 from depthmark.detectors.cascades.cascade import Cascade
-from depthmark.detectors.cascades.gradients import Patches
+from depthmark.detectors.cascades.gradients import GradientPatches
 from depthmark.detectors.cascades.haar import Region
 from depthmark.detectors.cascades.landmarks import face_patches, region_patch
 from depthmark.detectors.cascades.noses import HEAD_STEP_MM, gate_places, nose_bulges, nose_patches
@@ -34,7 +34,7 @@ class View(NamedTuple):
 
     scene: int
     image: RangeImage
-    patch: Patches
+    patch: GradientPatches
     region: Region
     truth: np.ndarray
     mirrored: bool
@@ -175,7 +175,7 @@ def _shows_face(scene: Scene) -> bool:
 
 def _look(
     scene: int,
-    patches: Patches,
+    patches: GradientPatches,
     cascade: Cascade,
     region: Region,
     truth: np.ndarray | None,

@@ -11,12 +11,12 @@ import numpy as np
 from depthmark.calibration import InputError
 from depthmark.detectors.cascades import Cascades
 from depthmark.detectors.cascades.gradients import X_ABS_GRADIENT, X_GRADIENT, Y_GRADIENT
-from depthmark.detectors.cascades.model import PAIRS, Finder
+from depthmark.detectors.cascades.model import PAIRS, LandmarkCascade
 from depthmark.detectors.cascades.regions import STATIC_REGIONS
 from depthmark.tools.simulation.scenes import Scene
 from depthmark.tools.training.cascades.depths import fit_depth_weights
 from depthmark.tools.training.cascades.features import haar_features, probe_features
-from depthmark.tools.training.cascades.mining import Stage, Target, grow_cascade
+from depthmark.tools.training.cascades.mining import CascadeStage, Target, grow_cascade
 from depthmark.tools.training.cascades.searches import Searches, knows
 
 LOOKS = 8000  # searches of a scene for each stage, at full effort
@@ -77,7 +77,7 @@ def train_cascades(
         plan = _haar_stages(LANDMARK_STAGES, effort, rng, first=(PAPER_GRADIENTS[pair],))
         if (cascade := grow(target, plan)) is not None:
             weights = fit_depth_weights(cascade, searches.pair_views(pair, knows))
-            pairs[pair] = Finder(cascade, STATIC_REGIONS[pair], weights)
+            pairs[pair] = LandmarkCascade(cascade, STATIC_REGIONS[pair], weights)
     return Cascades(gate, nose, head, pairs, dict(base.extras) if base else {})
 
 
@@ -104,7 +104,7 @@ def train_extra_landmarks(
         plan = _haar_stages(LANDMARK_STAGES, effort / 3, rng)
         if (cascade := grow_cascade(target, plan, rng, advance)) is not None:
             weights = fit_depth_weights(cascade, searches.extra_views(row, region, knows))
-            extras[name] = Finder(cascade, region, weights)
+            extras[name] = LandmarkCascade(cascade, region, weights)
     return replace(cascades, extras=extras)
 
 
@@ -115,8 +115,10 @@ def _shortened(stages: Sequence[tuple[int, float]], effort: float) -> list[tuple
 
 def _probe_stages(
     stages: Sequence[tuple[int, float]], effort: float, rng: np.random.Generator
-) -> list[Stage]:
-    return [Stage(*stage, probe_features(FEATURES, rng)) for stage in _shortened(stages, effort)]
+) -> list[CascadeStage]:
+    return [
+        CascadeStage(*stage, probe_features(FEATURES, rng)) for stage in _shortened(stages, effort)
+    ]
 
 
 def _haar_stages(
@@ -124,9 +126,9 @@ def _haar_stages(
     effort: float,
     rng: np.random.Generator,
     first: Sequence[int] = ALL_GRADIENTS,
-) -> list[Stage]:
+) -> list[CascadeStage]:
     return [
-        Stage(length, loss, haar_features(FEATURES, ALL_GRADIENTS if number else first, rng))
+        CascadeStage(length, loss, haar_features(FEATURES, ALL_GRADIENTS if number else first, rng))
         for number, (length, loss) in enumerate(_shortened(stages, effort))
     ]
 

@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 from depthmark.calibration import Camera
 from depthmark.detectors import LANDMARKS
 from depthmark.detectors.fit.probes import PATCH_SIDE, PROBES, Patches
-from depthmark.stream.render import render_mesh
+from depthmark.stream.surfaces.render import render_mesh
 from depthmark.tools.simulation.head_model import HeadModel
 
 _DEEPEST_MM = 85  # behind the nose tip; further back, the head is too steep to see from the front

@@ -1,0 +1,1 @@
+"""A face's whole surface, beyond its landmarks."""

@@ -1,0 +1,1 @@
+"""From meshes, clouds and grids of points to range images."""

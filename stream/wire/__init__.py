@@ -1,0 +1,1 @@
+"""Records over ZeroMQ: their form, the publisher and the client."""

@@ -1,0 +1,73 @@
+"""The watchdog, with a source that fails as it is told to. Real cameras are in test_run.py."""
+
+import os
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import count, takewhile
+from pathlib import Path
+from time import sleep
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from depthmark.calibration import Camera, InputError
+from depthmark.stream import Frame
+from depthmark.stream.sources import watchdog
+from depthmark.stream.sources.source import Opened, Source
+from depthmark.stream.sources.watchdog import Lost, Watchdog
+
+
+@dataclass(frozen=True)
+class Scripted(Source):
+    """Each process does the next word in the file `script`, which it takes from there."""
+
+    script: Path = Path()
+
+    def events(self):
+        act, *rest = self.script.read_text().split()
+        self.script.write_text(" ".join(rest))
+        if act == "busy":
+            raise InputError("it is busy")
+        yield Opened({"name": "scripted", "fps": 100})
+        if act == "crash":
+            os._exit(3)
+        for index in count():
+            sleep(0.01)
+            yield Frame(np.zeros((2, 2)), Camera(1, 1), self.name, index)
+
+
+def watching(tmp_path, name, script):
+    (tmp_path / "script").write_text(script)
+    return closing(Watchdog(Scripted(name, script=tmp_path / "script")))
+
+
+def test_tries_that_fail_are_spaced_out_and_a_frame_ends_the_backing_off(tmp_path, monkeypatch):
+    slept, causes = [], []
+    monkeypatch.setattr(watchdog, "time", SimpleNamespace(sleep=slept.append))
+    with watching(tmp_path, "demo", "stream busy crash stream stream") as dog:
+        dog.open()
+        events = dog.events()
+        next(event for event in events if isinstance(event, Frame))
+        for _ in range(2):
+            dog._acquisition._process.kill()
+            next(event for event in events if isinstance(event, Lost))
+            for event in takewhile(lambda event: not isinstance(event, Frame), events):
+                if isinstance(event, Lost):
+                    causes.append((event.cause, len(slept)))
+    assert causes == [("it is busy", 0), ("the acquisition process exited with status 3", 1)]
+    assert len(slept) == 1 + 2
+
+
+def test_a_camera_that_has_never_streamed_is_not_tried_again(tmp_path):
+    with watching(tmp_path, "demo", "crash") as dog, pytest.raises(InputError, match="status 3"):
+        dog.open()
+        list(dog.events())
+
+
+def test_a_replay_whose_reader_dies_fails_rather_than_lose_frames(tmp_path):
+    with watching(tmp_path, "scans", "stream") as dog, pytest.raises(InputError, match="signal 9"):
+        dog.open()
+        for event in dog.events():
+            if isinstance(event, Frame):
+                dog._acquisition._process.kill()

@@ -1,0 +1,118 @@
+import os
+import socket
+import time
+from itertools import islice
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from depthmark.calibration import InputError
+from depthmark.tools.batch import cluster, workers
+from depthmark.tools.batch.workers import Workers
+
+
+def files(count):
+    return [SimpleNamespace(path=Path(f"{number}.abs"), number=number) for number in range(count)]
+
+
+@pytest.fixture
+def work():
+    """Local, so that workers are sent the function and need not import the tests."""
+
+    def work(file):
+        yield file.number, os.getpid()
+        if file.number == 3:
+            raise InputError(f"{file.path}: cut short")
+        if file.number == 5:  # a recording
+            yield from ((5 + frame / 100, os.getpid()) for frame in range(1, 30))
+
+    return work
+
+
+def in_order(count):
+    return sorted([*range(count), *(5 + frame / 100 for frame in range(1, 30))])
+
+
+@pytest.fixture
+def always_in_workers(monkeypatch):
+    monkeypatch.setattr(workers, "WORTH_WORKERS_BYTES", -1)
+
+
+def test_a_small_job_starts_no_workers(work, monkeypatch):
+    monkeypatch.setattr(workers, "WORTH_WORKERS_S", 600)  # however slow this machine is
+    assert {pid for _, pid in Workers(2).map(work, files(9))} == {os.getpid()}
+
+
+def test_a_job_that_turns_out_long_moves_to_workers_and_keeps_its_order(work, monkeypatch, capsys):
+    monkeypatch.setattr(workers, "WORTH_WORKERS_S", 0)
+    monkeypatch.setattr(workers, "FILES_AHEAD", 4)
+    pool = Workers(2)
+    numbers, pids = zip(*pool.map(work, files(40)), strict=True)
+    assert list(numbers) == in_order(40)
+    assert pids[0] == os.getpid() != pids[-1]
+    assert (pool.failures, capsys.readouterr().err) == (1, "depthmark: 3.abs: cut short\n")
+
+
+@pytest.mark.usefixtures("always_in_workers")
+def test_workers_do_not_run_far_ahead_of_a_slow_reader(tmp_path, monkeypatch):
+    def work(file):
+        (tmp_path / file.path).touch()
+        yield file.number
+
+    monkeypatch.setattr(workers, "FILES_AHEAD", 5)
+    results = Workers(2).map(work, files(500))
+    assert list(islice(results, 12)) == list(range(12))
+    time.sleep(0.3)
+    assert len(list(tmp_path.iterdir())) <= 20
+    results.close()
+
+
+@pytest.mark.usefixtures("always_in_workers")
+def test_a_killed_worker_is_an_error_and_not_a_hang():
+    with pytest.raises(InputError, match="a worker was killed"):
+        list(Workers(2).map(lambda _: os._exit(1), files(4)))
+
+
+@pytest.fixture(scope="module")
+def scheduler():
+    import dask
+    from distributed import LocalCluster
+
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": "CRITICAL"}
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 1}),
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as local,
+    ):
+        yield local.scheduler_address
+
+
+def test_a_cluster_loses_nothing_when_a_worker_is_killed_midway(work, scheduler, tmp_path):
+    import psutil
+
+    def fatal_once(file):
+        if file.number == 20 and not (victim := tmp_path / "victim").exists():
+            victim.write_text(str(os.getpid()))
+            psutil.Process().kill()
+        yield from work(file)
+
+    pool = Workers(scheduler=scheduler)
+    numbers, pids = zip(*pool.map(fatal_once, files(40)), strict=True)
+    assert list(numbers) == in_order(40)
+    assert pids[numbers.index(20)] not in (os.getpid(), int((tmp_path / "victim").read_text()))
+    assert pool.failures == 1
+
+
+def test_a_file_that_kills_every_worker_is_a_bad_file(scheduler, capsys):
+    pool = Workers(scheduler=scheduler)
+    assert not list(pool.map(lambda _: os._exit(1), files(1)))
+    assert "0.abs: every worker that took this file died" in capsys.readouterr().err
+
+
+def test_an_absent_scheduler_is_named(work, monkeypatch):
+    monkeypatch.setattr(cluster, "CONNECT_S", 0.2)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
+        with pytest.raises(InputError, match=f"no Dask scheduler answers at {address}"):
+            list(Workers(scheduler=address).map(work, files(1)))
