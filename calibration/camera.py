@@ -8,7 +8,10 @@ import numpy as np
 
 from depthmark.calibration.errors import InputError
 
+SENSORS = ("stereo", "time-of-flight", "structured-light", "laser")
+
 _DISTORTION_LENGTHS = (0, 4, 5, 8, 12, 14)
+_RIGID_WITHIN = 2e-3  # a rotation that was written with three decimals
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,10 @@ class Camera:
     `cx` and `cy` default to the image centre. `rotate` is the clockwise turn, in degrees (0, 90,
     180 or 270), that makes the picture upright. `distortion` is in OpenCV's order: k1, k2, p1, p2,
     k3 and so on. With `width` and `height`, an image of another size is refused.
+
+    `sensor` is one of SENSORS. A `mirrored` image is flipped left to right: the other fields
+    describe it as it is stored, while points are true. `radial` depth is distance along the ray.
+    `to_world` (4, 4), by rows and in millimetres, takes results into the frame of a room or robot.
     """
 
     fx: float
@@ -29,6 +36,10 @@ class Camera:
     rotate: int = 0
     width: int | None = None
     height: int | None = None
+    sensor: str | None = None
+    mirrored: bool = False
+    radial: bool = False
+    to_world: tuple[tuple[float, ...], ...] | None = None
 
     def __post_init__(self) -> None:
         plain: dict[str, object] = {}
@@ -55,6 +66,15 @@ class Camera:
                 f"not {len(distortion)}"
             )
         plain["distortion"] = distortion if any(distortion) else ()
+
+        if self.sensor not in (None, *SENSORS):
+            raise InputError(f"sensor must be one of {', '.join(SENSORS)}, not {self.sensor!r:.40}")
+        for name in ("mirrored", "radial"):
+            if not isinstance(flag := getattr(self, name), bool | np.bool_):
+                raise InputError(f"{name} must be true or false, not {flag!r:.40}")
+            plain[name] = bool(flag)
+        if self.to_world is not None:
+            plain["to_world"] = _rigid(self.to_world)
         for name, value in plain.items():
             object.__setattr__(self, name, value)
 
@@ -76,6 +96,7 @@ class Camera:
 
     def project(self, xyz: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         """Points (..., 3) to pixels (..., 2) in an image of `shape` (h, w)."""
+        xyz = xyz * (-1, 1, 1) if self.mirrored else xyz
         if not self.distortion or not xyz.size:
             return xyz[..., :2] / xyz[..., 2:] * (self.fx, self.fy) + self.centre(shape)
         import cv2
@@ -85,30 +106,57 @@ class Camera:
         return uv[0].reshape(*xyz.shape[:-1], 2)
 
     def unproject(self, uv: np.ndarray, z_mm: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-        """Pixels (..., 2) at depths (...) to points (..., 3)."""
+        """Pixels (..., 2) at distances (...) along the optical axis, to points (..., 3)."""
         z_mm = np.asarray(z_mm, dtype=float)[..., None]
-        return np.concatenate([self._slopes(np.asarray(uv), shape) * z_mm, z_mm], axis=-1)
+        slopes = self._slopes(np.asarray(uv), shape) * (-1 if self.mirrored else 1, 1)
+        return np.concatenate([slopes * z_mm, z_mm], axis=-1)
 
     def points(self, depth: np.ndarray) -> np.ndarray:
         """The point (h, w, 3) of each pixel of `depth` (h, w), NaN where it has none."""
-        z_mm = np.where(np.isfinite(depth) & (depth > 0), depth, np.nan) * self.depth_unit_mm
-        return _rays(self, depth.shape) * z_mm[..., None]
+        reach_mm = np.where(np.isfinite(depth) & (depth > 0), depth, np.nan) * self.depth_unit_mm
+        return _rays(self, depth.shape) * reach_mm[..., None]
+
+    def in_world(self, xyz: np.ndarray) -> np.ndarray:
+        """Points (..., 3) of this camera's frame in that of `to_world`, if there is one."""
+        if self.to_world is None:
+            return xyz
+        matrix = np.array(self.to_world)
+        return xyz @ matrix[:3, :3].T + matrix[:3, 3]
+
+    def from_world(self, xyz: np.ndarray) -> np.ndarray:
+        """The inverse of `in_world`."""
+        if self.to_world is None:
+            return xyz
+        matrix = np.array(self.to_world)
+        return (xyz - matrix[:3, 3]) @ matrix[:3, :3]
 
     def upright(self, depth: np.ndarray) -> tuple[np.ndarray, "Camera"]:
-        """`depth` (h, w) as an upright pinhole in the same place sees it, and that camera."""
-        camera = _upright_camera(self, depth.shape)
+        """`depth` (h, w) as an upright, unmirrored pinhole here sees it, and that camera."""
+        camera = self.upright_pinhole(depth.shape)
         if self.distortion and depth.size:
-            sources, outside = _upright_map(self, depth.shape)
-            depth = depth.ravel().take(sources)
-            depth.ravel()[outside] = 0
-            return depth, camera
-        return np.rot90(depth, -self.rotate // 90), camera
+            sources = self.upright_sources(depth.shape)
+            return np.where(sources >= 0, depth.ravel().take(sources), 0), camera
+        return self.turned_upright(depth), camera
+
+    def upright_pinhole(self, shape: tuple[int, ...]) -> "Camera":
+        """The camera that `upright` gives for an image of `shape` (h, w)."""
+        return _upright_pinhole(self, shape)
+
+    def upright_sources(self, shape: tuple[int, ...]) -> np.ndarray:
+        """For each pixel of `upright`, the flat index of the one that it shows, or -1."""
+        return _upright_sources(self, shape)
+
+    def turned_upright(self, image: np.ndarray) -> np.ndarray:
+        """A view of `image` (h, w, ...) with `rotate` and `mirrored` undone."""
+        turned = np.rot90(image, -self.rotate // 90)
+        return turned[:, ::-1] if self.mirrored else turned
 
     @property
     def from_upright(self) -> np.ndarray:
         """The rotation (3, 3) that takes the upright camera's points into this camera's frame."""
         quarter_turn = np.array([[0.0, 1, 0], [-1, 0, 0], [0, 0, 1]])
-        return np.linalg.matrix_power(quarter_turn, self.rotate // 90)
+        turns = self.rotate // 90
+        return np.linalg.matrix_power(quarter_turn, -turns % 4 if self.mirrored else turns)
 
     def _slopes(self, uv: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         """x / z and y / z (..., 2) of the rays through pixels (..., 2)."""
@@ -131,31 +179,47 @@ def _number(name: str, value: object, least: float, most: float) -> float:
     return float(value)
 
 
+def _rigid(to_world: object) -> tuple[tuple[float, ...], ...]:
+    """A rigid transform by rows, with the rounding taken out of its rotation."""
+    try:
+        matrix = np.array(to_world, float).reshape(4, 4)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError("to_world must be a 4x4 matrix of numbers, by rows") from None
+    if not (np.abs(matrix) < 1e12).all() or matrix[3].tolist() != [0, 0, 0, 1]:
+        raise InputError("to_world must be finite, and by rows: its last row is 0, 0, 0, 1")
+    left, stretches, right = np.linalg.svd(matrix[:3, :3])
+    skew = np.abs(stretches - 1).max()
+    if skew > _RIGID_WITHIN or np.linalg.det(matrix[:3, :3]) < 0:
+        raise InputError("to_world must be rigid: it may turn and shift, but not scale or mirror")
+    if skew > 1e-12:  # so that a camera that is saved and read again is equal
+        matrix[:3, :3] = left @ right
+    return tuple(map(tuple, matrix.tolist()))
+
+
 @lru_cache(maxsize=2)
 def _rays(camera: Camera, shape: tuple[int, int]) -> np.ndarray:
     """Each pixel's point (h, w, 3) at a depth of 1."""
-    return camera.unproject(np.indices(shape)[::-1].transpose(1, 2, 0), np.ones(shape), shape)
+    rays = camera.unproject(np.indices(shape)[::-1].transpose(1, 2, 0), np.ones(shape), shape)
+    return rays / np.linalg.norm(rays, axis=2, keepdims=True) if camera.radial else rays
 
 
 @lru_cache(maxsize=16)
-def _upright_camera(camera: Camera, shape: tuple[int, int]) -> Camera:
+def _upright_pinhole(camera: Camera, shape: tuple[int, int]) -> Camera:
     (height, width), (cx, cy), fx, fy = shape, camera.centre(shape), camera.fx, camera.fy
     for _ in range(camera.rotate // 90):
         fx, fy, cx, cy, height, width = fy, fx, height - 1 - cy, cx, width, height
-    return Camera(fx, fy, cx, cy, camera.depth_unit_mm)
+    cx = width - 1 - cx if camera.mirrored else cx
+    return Camera(fx, fy, cx, cy, camera.depth_unit_mm, sensor=camera.sensor, radial=camera.radial)
 
 
 @lru_cache(maxsize=4)
-def _upright_map(camera: Camera, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-    """The flat index of the pixel that each upright pixel copies, and those that have none.
-
-    The nearest pixel is copied, since a blend of a face's edge and the wall is a point on neither.
-    """
+def _upright_sources(camera: Camera, shape: tuple[int, int]) -> np.ndarray:
+    """The nearest pixel is shown, since a blend of a face's edge and the wall is on neither."""
     import cv2
 
     matrix, lens = camera.matrix(shape), np.array(camera.distortion)
     maps = cv2.initUndistortRectifyMap(matrix, lens, np.eye(3), matrix, shape[::-1], cv2.CV_32FC1)
-    columns, rows = (np.rot90(np.rint(each), -camera.rotate // 90) for each in maps)
+    columns, rows = (camera.turned_upright(np.rint(each)) for each in maps)
     inside = (columns >= 0) & (columns < shape[1]) & (rows >= 0) & (rows < shape[0])
-    sources = np.where(inside, rows.astype(float) * shape[1] + columns, 0)
-    return np.ascontiguousarray(sources, np.intp), np.flatnonzero(~inside)
+    sources = np.where(inside, rows.astype(float) * shape[1] + columns, -1)
+    return np.ascontiguousarray(sources, np.int32)

@@ -17,6 +17,7 @@ MAX_CAMERA_FILE_BYTES = 64_000
 EXAMPLE = '{"fx": 600, "fy": 600, "cx": 319.5, "cy": 239.5, "depth_unit_mm": 1}'
 
 _OUR_KEYS = [field.name for field in fields(Camera)]
+_LISTS = ("distortion", "to_world")
 _OTHER_PROGRAMS_KEYS = {"image_width", "image_height", "distortion_coefficients"}
 _REALSENSE_KEYS = {"ppx": "cx", "ppy": "cy", "coeffs": "distortion"}
 _OPENCV_MODELS = ("plumb_bob", "rational_polynomial")
@@ -36,7 +37,8 @@ def load_camera(path: Path | str) -> Camera:
 
 def camera_json(camera: Camera, **notes: object) -> str:
     """The text of our camera file. `notes` are further keys, which readers ignore."""
-    stated = {key: value for key, value in asdict(camera).items() if value not in (None, ())}
+    given = asdict(camera).items()
+    stated = {key: value for key, value in given if value not in (None, ()) and value is not False}
     return json.dumps({"version": CAMERA_FILE_VERSION, **stated, **notes}, indent=2) + "\n"
 
 
@@ -96,12 +98,12 @@ def _from_our_keys(content: dict[str, Any]) -> dict[str, Any]:
         if (
             meant
             and meant[0] not in content
-            and isinstance(content[key], list) == (meant[0] == "distortion")
+            and isinstance(content[key], list) == (meant[0] in _LISTS)
         ):
             raise InputError(f"unknown key {key!r:.40}; did you mean {meant[0]!r}?")
     stated = {key: content[key] for key in _OUR_KEYS if content.get(key) is not None}
     return {
-        key: _numbers(key, value) if key == "distortion" else _scalar(value)
+        key: _numbers(key, value) if key in _LISTS else _scalar(value)
         for key, value in stated.items()
     }
 
@@ -147,7 +149,7 @@ def _from_matrix(matrix: object) -> dict[str, Any]:
 def _numbers(name: str, value: object) -> tuple[float, ...]:
     """The numbers in a list, a list of rows, or ROS's {rows, cols, data}."""
     value = value.get("data") if isinstance(value, dict) else value
-    if isinstance(value, list) and len(value) <= 3 and all(isinstance(row, list) for row in value):
+    if isinstance(value, list) and len(value) <= 4 and all(isinstance(row, list) for row in value):
         value = [number for row in value for number in row]
     if isinstance(value, list):
         numbers = tuple(number for number in map(_scalar, value) if isinstance(number, float))

@@ -3,6 +3,7 @@ from .face import LANDMARKS as LANDMARKS
 from .face import Crop as Crop
 from .face import Face as Face
 from .face import Landmark as Landmark
+from .face import Mesh as Mesh
 from .face import Pose as Pose
 from .model import Model as Model
 from .surface.aligned import aligned_face as aligned_face

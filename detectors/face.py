@@ -1,7 +1,7 @@
 """What a detector returns and a subscriber receives. Millimetres, in the camera's frame."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -74,12 +74,36 @@ class Crop(NamedTuple):
         return ~np.isnan(self.depth)
 
 
+class Mesh(NamedTuple):
+    """The face from brow to chin. Each of its `vertices` (n, 3) is the same place on every face.
+
+    Where `measured` (n,) is false, a vertex comes from the face's shape. `triangles` (m, 3) are the
+    same for every face.
+    """
+
+    vertices: np.ndarray
+    measured: np.ndarray
+    triangles: np.ndarray
+
+
 @dataclass(slots=True, eq=False)
 class Face:
-    """One face in one frame. The cascade method gives no `pose`."""
+    """One face in one frame. The cascade method gives no `pose`, `turn` or `quality`.
+
+    `turn` is the angle in degrees between where the face points and the line to the camera.
+    `quality`, from 0 to 1, says how good this view is for recognition. `crop`, `mesh`, `expression`
+    and `signature` are None unless they are asked for. `expression` maps ARKit's names to weights
+    from 0 to 1. `signature` (k,) is a unit vector, to compare with those of its `signature_model`.
+    """
 
     id: int
     confidence: float
     pose: Pose | None
     landmarks: dict[str, Landmark]
     crop: Crop | None = None
+    turn: float | None = None
+    quality: float | None = None
+    mesh: Mesh | None = None
+    expression: dict[str, float] | None = None
+    signature: np.ndarray | None = field(default=None, repr=False)  # biometric, so never logged
+    signature_model: str | None = None

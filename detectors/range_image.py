@@ -34,7 +34,7 @@ def range_image(depth: np.ndarray, camera: Camera) -> RangeImage:
         depth = np.empty(depth.shape, np.uint16)
         _quantise(_read_only(real.ravel()), unit_mm / FINE_UNIT_MM, depth.ravel())
         unit_mm = FINE_UNIT_MM
-    if camera.rotate or camera.distortion:
+    if camera.rotate or camera.distortion or camera.mirrored:
         depth, camera = camera.upright(depth)
     cx, cy = camera.centre(depth.shape)
     pixels = _read_only(np.ascontiguousarray(depth))

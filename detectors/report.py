@@ -30,13 +30,15 @@ def fitted_face(
     errors_mm, measured = np.empty(len(names)), np.empty(len(names), bool)
     filled = rotation, xyz, uv, errors_mm, measured
     _tabulate(*image, *fit.shape, fit.errors_mm, *error_terms, *filled)
-    if camera.rotate or camera.distortion:
-        rotation = camera.from_upright @ rotation
+    nose_mm = xyz[PRONASALE].tolist()
+    turn = math.degrees(math.acos(min(rotation[:, 2] @ nose_mm / math.hypot(*nose_mm), 1)))
+    if camera.rotate or camera.distortion or camera.mirrored or camera.to_world:
+        rotation = np.array(camera.to_world or np.eye(3))[:3, :3] @ camera.from_upright @ rotation
         xyz, uv = _in_input_frame(xyz, image, camera)
     landmarks = map(Landmark, xyz, uv, errors_mm.tolist(), measured.tolist())
     confidence = 0.5 + 0.5 * math.tanh(fit.log_odds / 2)
     pose = Pose(rotation, xyz[PRONASALE].copy())
-    return Face(face_id, confidence, pose, dict(zip(names, landmarks, strict=True)))
+    return Face(face_id, confidence, pose, dict(zip(names, landmarks, strict=True)), turn=turn)
 
 
 def cascade_face(
@@ -54,7 +56,8 @@ def _in_input_frame(
     upright_xyz: np.ndarray, image: RangeImage, camera: Camera
 ) -> tuple[np.ndarray, np.ndarray]:
     xyz = upright_xyz @ camera.from_upright.T
-    return xyz, camera.project(xyz, image.depth.shape[:: -1 if camera.rotate % 180 else 1])
+    uv = camera.project(xyz, image.depth.shape[:: -1 if camera.rotate % 180 else 1])
+    return camera.in_world(xyz), uv
 
 
 @kernel

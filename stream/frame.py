@@ -59,10 +59,11 @@ class Frame:
     `index` counts within a file, or is a camera's own frame number. Times are Unix nanoseconds,
     but for `device_ns`, which is the camera's own clock.
 
-    Results are given in the input's frame. That is the camera's, unless `depth` was rendered from
-    the input, which a `placement` says. Multiplying by `file_axes` takes a point between the
-    input's frame and the numbers in the file: (1, -1, -1) for FRGC and Bosphorus. `scale_from` says
-    what the millimetres rest on; all but a device's are doubted where a frame shows no face.
+    Results are given in the input's frame. That is the camera's, or its `to_world`, unless `depth`
+    was rendered from the input, which a `placement` says. Multiplying by `file_axes` takes a point
+    between the input's frame and the numbers in the file: (1, -1, -1) for FRGC and Bosphorus.
+    `scale_from` says what the millimetres rest on; all but a device's are doubted where a frame
+    shows no face.
     """
 
     depth: np.ndarray
@@ -87,7 +88,7 @@ class Frame:
 
     def to_camera(self, xyz: np.ndarray) -> np.ndarray:
         """Points (..., 3) of the input's frame, in the frame of `camera`, in millimetres."""
-        return self.placement.to_camera(xyz) if self.placement else xyz
+        return self.placement.to_camera(xyz) if self.placement else self.camera.from_world(xyz)
 
     def pixels(self, xyz: np.ndarray) -> np.ndarray:
         """Where (..., 2) in `depth` points (..., 3) of the input's frame lie."""
@@ -102,7 +103,7 @@ class Frame:
     def points(self) -> np.ndarray:
         """Each pixel's point (h, w, 3) in the input's frame, NaN where there is no depth."""
         points = self.camera.points(self.depth)
-        return self.placement.to_input(points) if self.placement else points
+        return self.placement.to_input(points) if self.placement else self.camera.in_world(points)
 
 
 def _interpolate(keys: np.ndarray, values: np.ndarray, wanted: np.ndarray) -> np.ndarray:

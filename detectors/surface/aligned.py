@@ -28,6 +28,8 @@ def aligned_face(
         raise InputError("an aligned face needs a pose, which --method cascade does not give")
     image = range_image(depth, camera)
     rotation, nose = face.pose
+    if camera.to_world:
+        rotation, nose = np.array(camera.to_world)[:3, :3].T @ rotation, camera.from_world(nose)
     if camera.rotate:
         rotation, nose = camera.from_upright.T @ rotation, nose @ camera.from_upright
     to_head = np.empty((3, 4))
