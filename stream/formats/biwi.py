@@ -6,18 +6,19 @@ from pathlib import Path
 
 import numpy as np
 
-from depthmark.calibration import Camera, InputError
+from depthmark.calibration import InputError
 from depthmark.stream.formats.checks import MAX_BYTES, check_complete, check_limit, check_size
 from depthmark.stream.formats.image import camera_beside, image_frame
+from depthmark.stream.formats.options import ReadOptions
 from depthmark.stream.frame import Frame
 
 _PAIR = struct.Struct("<ii")
 
 
-def read(path: Path, camera: Camera | None) -> Iterator[Frame]:
+def read(path: Path, options: ReadOptions) -> Iterator[Frame]:
     check_limit(path.stat().st_size, MAX_BYTES, "bytes")
     depth = _unpack(path.read_bytes())
-    yield image_frame(depth, camera or camera_beside(path, "depth.cal"), path)
+    yield image_frame(depth, options.camera or camera_beside(path, "depth.cal"), path)
 
 
 def _unpack(data: bytes) -> np.ndarray:

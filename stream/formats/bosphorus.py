@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from depthmark.calibration import Camera, InputError
+from depthmark.calibration import InputError
 from depthmark.stream.formats.checks import MAX_POINTS, check_complete, check_limit, check_size
+from depthmark.stream.formats.options import ReadOptions
 from depthmark.stream.frame import Frame
 from depthmark.stream.surfaces.grid import Y_UP, grid_frame
 
@@ -25,7 +26,7 @@ _PAIRED = {
 }
 
 
-def read(path: Path, camera: Camera | None) -> Iterator[Frame]:
+def read(path: Path, options: ReadOptions) -> Iterator[Frame]:
     size = path.stat().st_size
     with path.open("rb") as file:
         check_complete(size, _HEADER.size, "bytes of header")
@@ -39,7 +40,7 @@ def read(path: Path, camera: Camera | None) -> Iterator[Frame]:
         check_complete(size, start + 8 * count, "bytes")
         planes = np.fromfile(file, "<f8", 3 * height * width).reshape(3, height, width)
     xyz = planes[:, ::-1]  # the bottom row comes first
-    yield grid_frame(xyz, xyz[2] != background, path, camera, Y_UP)
+    yield grid_frame(xyz, xyz[2] != background, path, options.camera, Y_UP)
 
 
 def read_lm3(path: Path) -> dict[str, np.ndarray]:

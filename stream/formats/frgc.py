@@ -8,13 +8,14 @@ from pathlib import Path
 import numpy as np
 from isal import igzip
 
-from depthmark.calibration import Camera, InputError
+from depthmark.calibration import InputError
 from depthmark.stream.formats.checks import (
     MAX_POINTS,
     check_size,
     library_errors,
 )
 from depthmark.stream.formats.numbers import parse_numbers
+from depthmark.stream.formats.options import ReadOptions
 from depthmark.stream.frame import Frame
 from depthmark.stream.surfaces.grid import Y_UP, grid_frame
 
@@ -26,7 +27,7 @@ _HEADER = re.compile(
 )
 
 
-def read(path: Path, camera: Camera | None) -> Iterator[Frame]:
+def read(path: Path, options: ReadOptions) -> Iterator[Frame]:
     chunks = _chunks(path)
     start = next(chunks, b"")
     header = _HEADER.match(start)
@@ -44,7 +45,7 @@ def read(path: Path, camera: Camera | None) -> Iterator[Frame]:
     valid = flags == 1
     if np.count_nonzero(valid) != np.count_nonzero(flags != 0):
         raise InputError("its flags are not all 0 or 1: the header's size or the layout is wrong")
-    yield grid_frame(xyz, valid, path, camera, Y_UP)
+    yield grid_frame(xyz, valid, path, options.camera, Y_UP)
 
 
 def _chunks(path: Path) -> Iterator[bytes]:

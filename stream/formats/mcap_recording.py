@@ -25,6 +25,7 @@ from depthmark.stream.formats.checks import (
     library_errors,
     printable,
 )
+from depthmark.stream.formats.options import ReadOptions
 from depthmark.stream.frame import Frame
 
 MAX_CHUNK_BYTES = 10 * MAX_PIXELS  # the largest frame, in 64 bits, with room to spare
@@ -37,9 +38,9 @@ class _CutShort(InputError):
     """The file ends where its writer was stopped."""
 
 
-def read(path: Path, camera: Camera | None) -> Iterator[Frame]:
+def read(path: Path, options: ReadOptions) -> Iterator[Frame]:
     with path.open("rb") as file:
-        frames = _frames(_messages(_records(file)), str(path), camera)
+        frames = _frames(_messages(_records(file)), str(path), options.camera)
         for index in count():
             try:
                 with library_errors("a recording"):

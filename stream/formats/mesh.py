@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import trimesh
 
-from depthmark.calibration import Camera, InputError
+from depthmark.calibration import InputError
 from depthmark.stream.formats.checks import (
     MAX_BYTES,
     MAX_POINTS,
@@ -18,6 +18,7 @@ from depthmark.stream.formats.checks import (
     check_limit,
     library_errors,
 )
+from depthmark.stream.formats.options import ReadOptions
 from depthmark.stream.frame import Frame
 from depthmark.stream.surfaces.viewpoint import surface_frame
 
@@ -26,8 +27,8 @@ logging.getLogger("trimesh").setLevel(logging.CRITICAL)  # it logs tracebacks, m
 _STL_HEADER_BYTES, _STL_TRIANGLE_BYTES = 84, 50
 
 
-def read(path: Path, camera: Camera | None) -> Iterator[Frame]:
-    yield surface_frame(*read_mesh(path), path)
+def read(path: Path, options: ReadOptions) -> Iterator[Frame]:
+    yield surface_frame(*read_mesh(path), path, options)
 
 
 def read_mesh(path: Path) -> tuple[np.ndarray, np.ndarray]:

@@ -5,21 +5,22 @@ from pathlib import Path
 
 import numpy as np
 
-from depthmark.calibration import Camera, InputError
+from depthmark.calibration import InputError
 from depthmark.stream.formats.checks import check_size, library_errors
 from depthmark.stream.formats.image import image_frame, why_not_depth_pixels
+from depthmark.stream.formats.options import ReadOptions
 from depthmark.stream.frame import Frame
 
 _MOST_CHANNELS = 4
 
 
-def read(path: Path, camera: Camera | None) -> Iterator[Frame]:
+def read(path: Path, options: ReadOptions) -> Iterator[Frame]:
     array = _open(path)
     if why := _why_not_depth(array):
         raise InputError(why)
     check_size(*array.shape[-2:])
     for index, pixels in enumerate(array if array.ndim == 3 else [array]):
-        yield image_frame(pixels, camera, path, index)
+        yield image_frame(pixels, options.camera, path, index)
 
 
 def why_not_depth(path: Path) -> str | None:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from pypcd4.pypcd4 import Encoding, MetaData, _parse_pc_data
 
-from depthmark.calibration import Camera, InputError
+from depthmark.calibration import InputError
 from depthmark.stream.formats.checks import (
     MAX_BYTES,
     MAX_POINTS,
@@ -16,6 +16,7 @@ from depthmark.stream.formats.checks import (
     check_limit,
     library_errors,
 )
+from depthmark.stream.formats.options import ReadOptions
 from depthmark.stream.frame import Frame
 from depthmark.stream.surfaces.grid import grid_frame
 
@@ -24,14 +25,14 @@ _MOST_HEADER_LINES = 100
 _MOST_VALUES_PER_POINT = 10_000
 
 
-def read(path: Path, camera: Camera | None) -> Iterator[Frame]:
+def read(path: Path, options: ReadOptions) -> Iterator[Frame]:
     with library_errors("a PCD file"), path.open("rb") as file:
         header = _header(file)
         xyz = _coordinates(file, header, path.stat().st_size - file.tell())
     if header.height <= 1:
         from depthmark.stream.surfaces.viewpoint import surface_frame
 
-        yield surface_frame(xyz.T, np.empty((0, 3), int), path)
+        yield surface_frame(xyz.T, np.empty((0, 3), int), path, options)
         return
     xyz = xyz.reshape(3, header.height, header.width)
     with np.errstate(over="ignore", invalid="ignore"):  # a file may hold any bits at all
@@ -39,7 +40,7 @@ def read(path: Path, camera: Camera | None) -> Iterator[Frame]:
         valid = np.isfinite(distances) & (distances > 0)
         if np.count_nonzero(distances[valid] < _FURTHEST_M) > valid.sum() / 2:
             xyz *= 1000
-    yield grid_frame(xyz, valid, path, camera)
+    yield grid_frame(xyz, valid, path, options.camera)
 
 
 def _header(file: BufferedReader) -> MetaData:

@@ -7,9 +7,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Final
 
-from depthmark.calibration import Camera, InputError
+from depthmark.calibration import InputError
 from depthmark.stream.clock import Clock
 from depthmark.stream.formats.checks import printable
+from depthmark.stream.formats.options import ReadOptions
 from depthmark.stream.frame import Frame
 from depthmark.stream.sources.realsense import borrow_depth, camera_of, device_ns, new_context, sdk
 
@@ -20,14 +21,19 @@ _UNCOVERED_S = 0.5  # another stream may start before the depth does, or outlast
 log = logging.getLogger("depthmark")
 
 
-def read(path: Path, camera: Camera | None) -> Iterator[Frame]:
-    scale_from: Final = "camera file" if camera else "device"
+def read(path: Path, options: ReadOptions) -> Iterator[Frame]:
+    scale_from: Final = "camera file" if options.camera else "device"
     with _playing(path) as (pipeline, playback):
         index, clock, covered_s = 0, Clock(), 0.0
         while played := _next_frame(pipeline, playback):
             depth, times = borrow_depth(played).copy(), (_captured_ns(played), device_ns(played))
             frame = Frame(
-                depth, camera or camera_of(played), str(path), index, *times, scale_from=scale_from
+                depth,
+                options.camera or camera_of(played),
+                str(path),
+                index,
+                *times,
+                scale_from=scale_from,
             )
             yield frame
             index, covered_s = index + 1, clock.tick(frame)

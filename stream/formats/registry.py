@@ -1,6 +1,7 @@
 """Which reader opens which file."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -8,13 +9,14 @@ from typing import NamedTuple
 
 from depthmark.calibration import Camera, InputError
 from depthmark.stream.formats.checks import printable
+from depthmark.stream.formats.options import ReadOptions
 from depthmark.stream.frame import Frame
 
 _LONGEST_CAUSE = 600
 
 
 class Format(NamedTuple):
-    """`module` is imported on first use. It has `read(path, camera) -> Iterator[Frame]`.
+    """`module` is imported on first use. It has `read(path, options) -> Iterator[Frame]`.
 
     Where the ending is also that of files which are not depth, the module has
     `why_not_depth(path) -> str | None`, which looks at no more than a header.
@@ -62,20 +64,26 @@ def stem(path: Path | str) -> str:
     return Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
 
 
-def read_frames(path: Path | str, camera: Camera | None = None) -> Iterator[Frame]:
+def read_frames(path: Path | str, camera: Camera | ReadOptions | None = None) -> Iterator[Frame]:
     """The frames of one file. Any fault is an `InputError` that names the file and the cause.
 
-    `camera` replaces the camera file beside an image. Files of points need none, and take only its
-    `rotate`.
+    `camera` replaces the camera file beside an image. `ReadOptions` hold one, and can say more.
     """
-    path = Path(path)
+    path, options = Path(path), camera if isinstance(camera, ReadOptions) else ReadOptions(camera)
     try:
-        yield from _reader(path).read(path, camera)
+        for frame in _reader(path).read(path, options):
+            yield _mounted(frame, options.rotate)
     except (InputError, OSError, MemoryError) as error:
         cause = "too large for this machine's memory" if isinstance(error, MemoryError) else error
         message = " ".join(str(getattr(cause, "strerror", None) or cause).splitlines())
         cause = message.removeprefix(f"{path}: ")[:_LONGEST_CAUSE]  # it may quote a damaged header
         raise InputError(printable(f"{path}: {cause}")) from error
+
+
+def _mounted(frame: Frame, rotate: int | None) -> Frame:
+    if rotate is None or frame.mesh_unit:  # a mesh's view is upright already
+        return frame
+    return replace(frame, camera=replace(frame.camera, rotate=rotate))
 
 
 def _reader(path: Path) -> ModuleType:

@@ -8,9 +8,10 @@ import cv2
 import numpy as np
 from tifffile import TiffFile, TiffPage
 
-from depthmark.calibration import Camera, InputError
+from depthmark.calibration import InputError
 from depthmark.stream.formats.checks import check_complete, check_size, library_errors
 from depthmark.stream.formats.image import image_frame, why_not_depth_pixels
+from depthmark.stream.formats.options import ReadOptions
 from depthmark.stream.frame import Frame
 
 # Both libraries also print each fault, which we report once, in one line.
@@ -18,7 +19,7 @@ logging.getLogger("tifffile").setLevel(logging.CRITICAL)
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
 
 
-def read(path: Path, camera: Camera | None) -> Iterator[Frame]:
+def read(path: Path, options: ReadOptions) -> Iterator[Frame]:
     """tifffile gives the headers, so that sizes are known first; OpenCV has the decompressors."""
     data = np.memmap(path, np.uint8, "r")
     with library_errors("a TIFF file"), TiffFile(path) as file:
@@ -30,7 +31,7 @@ def read(path: Path, camera: Camera | None) -> Iterator[Frame]:
             done, images = cv2.imdecodemulti(data, cv2.IMREAD_UNCHANGED, range=(index, index + 1))
             if not done or images[0].ndim != 2:
                 raise ValueError(f"page {index + 1} cannot be decoded")
-        yield image_frame(images[0], camera, path, index)
+        yield image_frame(images[0], options.camera, path, index)
 
 
 def why_not_depth(path: Path) -> str | None:

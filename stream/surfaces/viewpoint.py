@@ -17,6 +17,7 @@ import numpy as np
 from depthmark.calibration import Camera, InputError
 from depthmark.detectors import Detector, Face, Pose
 from depthmark.stream.formats.checks import printable
+from depthmark.stream.formats.options import ReadOptions
 from depthmark.stream.frame import MM_PER_UNIT, Frame, Placement
 from depthmark.stream.surfaces.render import render_mesh
 from depthmark.stream.surfaces.virtual_camera import bounds, render_whole
@@ -90,17 +91,19 @@ class _Surface:
         return Frame(depth, camera, self.source, placement=placement)
 
 
-def surface_frame(vertices: np.ndarray, triangles: np.ndarray, path: Path) -> Frame:
+def surface_frame(
+    vertices: np.ndarray, triangles: np.ndarray, path: Path, options: ReadOptions
+) -> Frame:
     """A range image of the face on a mesh, or on a cloud, which has no `triangles`."""
     surface = _surface(vertices, triangles, path)
-    first = None
+    detector, first = Detector(options.model), None
     for views in _rounds(surface):
         sightings: list[_Sighting] = []
         for frame in views:
             first = first or frame
-            sightings += _sightings(frame)
+            sightings += _sightings(frame, detector)
         for sighting in sorted(sightings, key=_frontality, reverse=True):
-            if closer := _closer_look(surface, sighting):
+            if closer := _closer_look(surface, sighting, detector):
                 return closer
     doubt = f"it measures {surface.size:.4g} from corner to corner"
     if first is None:
@@ -164,11 +167,11 @@ def _rotations() -> tuple[list[np.ndarray], list[np.ndarray]]:
     return square, slanting
 
 
-def _sightings(frame: Frame) -> Iterator[_Sighting]:
+def _sightings(frame: Frame, detector: Detector) -> Iterator[_Sighting]:
     """What the view shows in each of its four quarter turns."""
     for rotate in (0, 90, 180, 270):
         turned = replace(frame, camera=replace(frame.camera, rotate=rotate))
-        if faces := _faces(turned):
+        if faces := _faces(turned, detector):
             yield _Sighting(turned, faces)
 
 
@@ -179,7 +182,7 @@ def _frontality(sighting: _Sighting) -> float:
     return face.confidence * np.trace(sighting.frame.camera.from_upright.T @ face.pose.rotation)
 
 
-def _closer_look(surface: _Surface, sighting: _Sighting) -> Frame | None:
+def _closer_look(surface: _Surface, sighting: _Sighting, detector: Detector) -> Frame | None:
     """The frame to use, or None if what was sighted is no face from the front."""
     frame, faces = sighting
     if len(faces) > 1:  # a portrait would leave the others out
@@ -187,16 +190,11 @@ def _closer_look(surface: _Surface, sighting: _Sighting) -> Frame | None:
     for _ in range(2):
         assert frame.placement is not None and faces[0].pose is not None
         frame = surface.portrait(frame.placement, faces[0].pose)
-        if not (faces := _faces(frame)):
+        if not (faces := _faces(frame, detector)):
             return None
     return frame
 
 
-def _faces(frame: Frame) -> list[Face]:
-    faces = _detector().detect(frame.depth, frame.camera)
+def _faces(frame: Frame, detector: Detector) -> list[Face]:
+    faces = detector.detect(frame.depth, frame.camera)
     return sorted(faces, key=lambda face: face.confidence, reverse=True)
-
-
-@cache
-def _detector() -> Detector:
-    return Detector()

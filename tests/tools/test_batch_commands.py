@@ -137,6 +137,15 @@ def test_only_track_keeps_ids_from_file_to_file(depthmark, scans, tmp_path):
     assert last_id("--track", "--fps", 0.01) == 3  # after so long it may be anyone
 
 
+def test_rotate_says_how_the_camera_was_mounted(depthmark, scans, tmp_path):
+    (frame,) = read_frames(scans / "2.png")
+    write_frame(replace(frame, depth=np.rot90(frame.depth)), lying := tmp_path / "lying.png")
+    (record,) = depthmark("detect", lying, "--track", "--rotate", 90).records
+    np.testing.assert_allclose(noses(record), [(0, 0, 600)], atol=5)
+    depthmark("export", lying, "--rotate", 90, "--format=png", "--out", tmp_path / "out")
+    assert next(read_frames(tmp_path / "out" / "lying.png")).camera.rotate == 90
+
+
 def test_workers_give_the_same_records_and_pictures(depthmark, recording, monkeypatch, tmp_path):
     alone = depthmark("detect", "scans", recording, "--jobs", 1, "--draw", tmp_path / "alone")
     monkeypatch.setattr(workers, "WORTH_WORKERS_BYTES", -1)

@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from depthmark.calibration import Camera
 from depthmark.detectors import Face
-from depthmark.stream.formats import is_recording
+from depthmark.stream.formats import ReadOptions, is_recording
 from depthmark.stream.frame import Frame
 from depthmark.stream.wire.record import Result
 from depthmark.tools.batch.input_files import DetectorChoice, Finder, InputFile
@@ -30,7 +29,7 @@ class Detect:
     """
 
     choice: DetectorChoice
-    camera: Camera | None = None
+    options: ReadOptions
     fps: float | None = None
     sequence: Finder | None = None
     staging: Path | None = None
@@ -40,7 +39,7 @@ class Detect:
             finder = Finder(self.choice, tracking=True, fps=self.fps)
         else:
             finder = self.sequence or Finder(self.choice, tracking=False)
-        for frame, name in scan.frames(self.camera):
+        for frame, name in scan.frames(self.options):
             faces = finder.faces(frame)
             picture = _draw(frame, faces, self.staging, name) if self.staging else None
             yield Detected(Result.of(frame, faces), frame.file_axes, picture)

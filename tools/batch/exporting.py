@@ -9,7 +9,7 @@ import numpy as np
 
 from depthmark.calibration import Camera, InputError
 from depthmark.detectors import Crop
-from depthmark.stream.formats import is_recording
+from depthmark.stream.formats import ReadOptions, is_recording
 from depthmark.stream.formats.writers import write_frame, write_points
 from depthmark.stream.frame import Frame
 from depthmark.tools.batch.input_files import DetectorChoice, Finder, InputFile
@@ -32,13 +32,13 @@ class Export:
 
     suffix: str
     staging: Path
-    camera: Camera | None = None
+    options: ReadOptions
     choice: DetectorChoice | None = None
 
     def __call__(self, scan: InputFile) -> Iterator[Staged | NoFace]:
         tracking = is_recording(scan.path)
         finder = Finder(self.choice, tracking) if self.choice else None
-        for frame, name in scan.frames(self.camera):
+        for frame, name in scan.frames(self.options):
             if finder is None:
                 yield self._write(frame, name, scan)
                 continue

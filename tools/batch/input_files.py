@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from depthmark import detectors
-from depthmark.calibration import Camera
 from depthmark.detectors import Face
 from depthmark.stream.clock import Clock
 from depthmark.stream.faces import find_faces
-from depthmark.stream.formats import is_recording, read_frames
+from depthmark.stream.formats import ReadOptions, is_recording, read_frames
 from depthmark.stream.frame import Frame
 from depthmark.tools.batch.out_folder import output_names
 from depthmark.tools.batch.workers import Workers
@@ -26,9 +25,9 @@ class InputFile(NamedTuple):
     source: str
     name: Path
 
-    def frames(self, camera: Camera | None) -> Iterator[tuple[Frame, Path]]:
+    def frames(self, options: ReadOptions) -> Iterator[tuple[Frame, Path]]:
         """Each frame and the name of its outputs. Those of a file of many frames fill a folder."""
-        frames = (replace(frame, source=self.source) for frame in read_frames(self.path, camera))
+        frames = (replace(frame, source=self.source) for frame in read_frames(self.path, options))
         start = [] if is_recording(self.path) else list(islice(frames, 2))
         if len(start) == 1:
             yield start[0], self.name

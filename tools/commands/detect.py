@@ -21,7 +21,9 @@ from depthmark.tools.commands.options import (
     ModelOption,
     PathsArgument,
     PointsOption,
+    RotateOption,
     SchedulerOption,
+    read_options,
 )
 
 
@@ -48,6 +50,7 @@ def detect(
     axes: AxesOption = Axes.CAMERA,
     model: ModelOption = None,
     camera: CameraOption = None,
+    rotate: RotateOption = None,
     points: PointsOption = None,
     method: MethodOption = Method.FIT,
     jobs: JobsOption = None,
@@ -62,7 +65,6 @@ def detect(
     if track and scheduler:
         raise typer.BadParameter("--track follows one sequence, which a cluster cannot share")
 
-    from depthmark.calibration import load_camera
     from depthmark.stream.formats import find_files
     from depthmark.tools.batch.csv_rows import CsvRows
     from depthmark.tools.batch.detecting import Detect
@@ -74,7 +76,7 @@ def detect(
     workers = Workers(1 if track else jobs, scheduler, show_progress=not sys.stdout.isatty())
     choice = DetectorChoice(model and workers.reachable(model), tuple(points or ()), method.value)
     landmark_names = choice.detector().landmark_names
-    given_camera = load_camera(camera) if camera else None
+    options = read_options(camera, rotate, model)
     sequence = Finder(choice, tracking=True, fps=fps) if track else None
     files = find_files(paths)
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -82,7 +84,7 @@ def detect(
     with ExitStack() as stack:
         pictures = stack.enter_context(out_folder(draw, files, force)) if draw else None
         table = CsvRows(sys.stdout, landmark_names) if output_format == Format.CSV else None
-        work = Detect(choice, given_camera, fps, sequence, pictures.staging if pictures else None)
+        work = Detect(choice, options, fps, sequence, pictures.staging if pictures else None)
         found = stack.enter_context(closing(workers.map(work, input_files(files, workers))))
         for seq, (result, file_axes, picture) in enumerate(found):
             if pictures and picture:

@@ -14,7 +14,9 @@ from depthmark.tools.commands.options import (
     JobsOption,
     ModelOption,
     PathsArgument,
+    RotateOption,
     SchedulerOption,
+    read_options,
 )
 
 
@@ -36,12 +38,12 @@ def export(
     ] = False,
     model: ModelOption = None,
     camera: CameraOption = None,
+    rotate: RotateOption = None,
     jobs: JobsOption = None,
     scheduler: SchedulerOption = None,
     force: ForceOption = False,
 ) -> None:
     """Convert frames to another format, or write the faces in them aligned."""
-    from depthmark.calibration import load_camera
     from depthmark.stream.formats import find_files
     from depthmark.tools.batch.exporting import Export, NoFace
     from depthmark.tools.batch.input_files import DetectorChoice, input_files
@@ -52,11 +54,11 @@ def export(
     choice = DetectorChoice(model and workers.reachable(model)) if aligned else None
     if choice:
         choice.detector()  # a bad model is reported once, not for each file
-    given_camera = load_camera(camera) if camera else None
+    options = read_options(camera, rotate, model)
     files = find_files(paths)
     written, faceless, example = 0, 0, ""
     with out_folder(out, files, force) as folder:
-        work = Export(f".{output_format}", folder.staging, given_camera, choice)
+        work = Export(f".{output_format}", folder.staging, options, choice)
         with closing(workers.map(work, input_files(files, workers))) as outcomes:
             for outcome in outcomes:
                 if isinstance(outcome, NoFace):

@@ -3,11 +3,14 @@
 import re
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
 from depthmark.tools.axes import Axes
+
+if TYPE_CHECKING:
+    from depthmark.stream.formats import ReadOptions
 
 
 class Method(StrEnum):
@@ -101,3 +104,14 @@ SchedulerOption = Annotated[
     str | None,
     typer.Option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster instead."),
 ]
+
+
+def read_options(
+    camera: Path | None, rotate: int | None, model: Path | None = None
+) -> "ReadOptions":
+    """The options that say how files are read, as one value that any worker can use."""
+    from depthmark.calibration import load_camera
+    from depthmark.stream.formats import ReadOptions
+
+    given_camera = load_camera(camera) if camera else None
+    return ReadOptions(given_camera, rotate, model=model and model.absolute())
