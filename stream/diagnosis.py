@@ -17,8 +17,8 @@ import numpy as np
 
 from depthmark.calibration import Camera, InputError
 from depthmark.detectors import Detector, Model
-from depthmark.stream.formats.checks import printable
 from depthmark.stream.frame import Frame
+from depthmark.stream.output import printable
 
 _POSSIBLE_MM = (20.0, 60_000.0)  # no depth camera sees a scene that is all outside this
 _FACE_RANGE_MM = (150.0, 2000.0)

@@ -1,12 +1,73 @@
 """From a frame to its faces, in the input's own frame. Every command goes through here."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from depthmark.detectors import Detector, Face, Pose, Tracker, aligned_face
+from depthmark.stream.clock import Clock
 from depthmark.stream.diagnosis import better_mounting, explain_no_face
+from depthmark.stream.formats import is_recording
 from depthmark.stream.frame import Frame, Placement
+from depthmark.stream.wire.record import Result
+
+
+class _Sequence(NamedTuple):
+    tracker: Tracker
+    clock: Clock
+
+
+class Finder:
+    """Finds the faces in frame after frame, and is where it is decided whether to track them.
+
+    A `live` camera's frames are one sequence, and so are each recording's. Other files are
+    searched one by one, unless `track` takes them for one sequence, at `fps` if they have no times.
+    """
+
+    def __init__(
+        self,
+        detector: Detector,
+        *,
+        live: bool = False,
+        track: bool = False,
+        fps: float | None = None,
+        budget_ms: float | None = None,
+        smooth: bool = True,
+        crops: bool = False,
+    ) -> None:
+        self._detector, self._live, self._fps = detector, live, fps
+        self._budget_ms, self._smooth, self._crops = budget_ms, smooth, crops
+        self._shared = self._new_sequence() if live or track else None
+        self._sequence = self._shared
+        self._source: str | None = None
+
+    @property
+    def tracking(self) -> bool:
+        """Whether the last frame was part of a sequence."""
+        return self._sequence is not None
+
+    def result(self, frame: Frame) -> Result:
+        """The faces in `frame`. If it is live, call `catch_up` once they have been passed on."""
+        if frame.source != self._source:
+            self._source = frame.source
+            alone = not self._live and is_recording(frame.source)
+            self._sequence = self._new_sequence() if alone else self._shared
+        if self._sequence is None:
+            faces = find_faces(frame, self._detector, budget_ms=self._budget_ms, crops=self._crops)
+            return Result.of(frame, faces, over_budget=self._detector.over_budget)
+        tracker, clock = self._sequence
+        faces = find_faces(frame, tracker, clock.tick(frame), crops=self._crops, defer=self._live)
+        return Result.of(frame, faces, over_budget=tracker.over_budget)
+
+    def catch_up(self) -> None:
+        """Look for newcomers in the last live frame, whose pixels must still be there."""
+        if self._shared:
+            self._shared.tracker.catch_up()
+
+    def _new_sequence(self) -> _Sequence:
+        tracker = Tracker(self._detector, smooth=self._smooth, budget_ms=self._budget_ms)
+        return _Sequence(tracker, Clock(self._fps))
 
 
 def find_faces(

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -12,9 +12,7 @@ from depthmark import detectors
 from depthmark.calibration import Camera, InputError
 from depthmark.detectors import Face, Pose
 from depthmark.stream.clock import Clock, Pacer
-from depthmark.stream.faces import find_faces
-from depthmark.stream.formats import is_recording
-from depthmark.stream.formats.checks import printable
+from depthmark.stream.faces import Finder
 from depthmark.stream.frame import Frame
 from depthmark.stream.sources.source import BadFile, Event, Opened
 from depthmark.stream.sources.watchdog import Lost
@@ -59,7 +57,7 @@ class Pipeline:
         self, detector: "detectors.Detector", publisher: Publisher, settings: Settings
     ) -> None:
         self.bad_files: set[str] = set()
-        self._detector, self._publisher, self._settings = detector, publisher, settings
+        self._publisher, self._settings = publisher, settings
         self._device: dict[str, Any] = {}
         self._described: tuple[Camera, tuple[int, ...]] | None = None
         self._lost: Lost | None = None
@@ -67,8 +65,7 @@ class Pipeline:
         self._frame_count = 0
         self._clock = Clock(settings.fps)
         self._pacer = Pacer() if settings.fps else Pacer(longest_s=LONGEST_GAP_S)
-        self._sequence = self._new_sequence()  # of a camera, or of separate files with `track`
-        self._recording = "", self._sequence  # the file being replayed, and its own sequence
+        self._finder = Finder(detector, **asdict(settings))
         detector.warm_up()
         if settings.crops:
             nobody = Face(0, 0.0, Pose(np.eye(3), np.array([0.0, 0, 600])), {})
@@ -98,7 +95,7 @@ class Pipeline:
         self._keep_pace(time_s)
         started_s = time.perf_counter()
         try:
-            faces, over_budget = self._find(frame)
+            result = self._finder.result(frame)
         except InputError as error:
             if self._settings.live:
                 raise
@@ -108,9 +105,9 @@ class Pipeline:
         work_ms = (time.perf_counter() - started_s) * 1000
 
         self._describe_camera(frame)
-        result = Result.of(frame, faces, dropped=self._dropped(frame), over_budget=over_budget)
+        result.dropped = self._dropped(frame)
         self._publisher.publish(result)
-        self._sequence[0].catch_up()
+        self._finder.catch_up()
         if recorder is not None:
             recorder.add(frame, time_s)
         if self._lost is not None:
@@ -123,30 +120,6 @@ class Pipeline:
         if not self._settings.live and fps != 0:
             time.sleep(self._pacer.delay_s(self._frame_count / fps if fps else time_s))
             self._frame_count += 1
-
-    def _find(self, frame: Frame) -> tuple[list[Face], bool]:
-        """The faces in `frame`, and whether the budget ran out."""
-        settings = self._settings
-        if not settings.live and is_recording(frame.source):
-            if self._recording[0] != frame.source:
-                self._recording = frame.source, self._new_sequence()
-            tracker, clock = self._recording[1]
-        elif settings.live or settings.track:
-            tracker, clock = self._sequence
-        else:
-            faces = find_faces(
-                frame, self._detector, budget_ms=settings.budget_ms, crops=settings.crops
-            )
-            return faces, self._detector.over_budget
-        faces = find_faces(
-            frame, tracker, clock.tick(frame), crops=settings.crops, defer=settings.live
-        )
-        return faces, tracker.over_budget
-
-    def _new_sequence(self) -> "tuple[detectors.Tracker, Clock]":
-        smooth, budget_ms = self._settings.smooth, self._settings.budget_ms
-        tracker = detectors.Tracker(self._detector, smooth=smooth, budget_ms=budget_ms)
-        return tracker, Clock(self._settings.fps)
 
     def _dropped(self, frame: Frame) -> int:
         """From the camera's own numbers, so that frames lost before they reached us count too."""
@@ -161,4 +134,4 @@ class Pipeline:
     def _report(self, bad: BadFile) -> None:
         if bad.source not in self.bad_files:
             self.bad_files.add(bad.source)
-            log.error("depthmark: %s", printable(bad.message))
+            log.error("depthmark: %s", bad.message)

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM, for a command that runs until it is told to stop."""
+"""Ctrl-C, SIGTERM and SIGHUP, which all end a command in the same orderly way."""
 
 import math
 import signal
@@ -9,7 +9,7 @@ _CLEAN_UP_S = 2.0
 
 
 class Interruption:
-    """Within its block, both signals raise KeyboardInterrupt. If `expected`, it ends quietly.
+    """Within its block, each signal raises KeyboardInterrupt. If `expected`, it ends quietly.
 
     Wrappers such as `uv run` and `timeout` deliver a signal twice, so a repeat is ignored for as
     long as cleaning up should take.
@@ -20,14 +20,18 @@ class Interruption:
         self._raised_s = -math.inf
 
     def __enter__(self) -> Self:
-        numbers = signal.SIGINT, signal.SIGTERM
+        numbers = [signal.SIGINT, signal.SIGTERM]
+        # Windows has no SIGHUP, and under `nohup` it must stay ignored.
+        if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+            numbers.append(signal.SIGHUP)
         self._handlers = {number: signal.signal(number, self._raise) for number in numbers}
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> bool:
         interrupted = self._raised_s > -math.inf
         for number, handler in self._handlers.items():
-            signal.signal(number, signal.SIG_IGN if interrupted else handler)
+            if signal.getsignal(number) == self._raise:  # else an inner block was interrupted
+                signal.signal(number, signal.SIG_IGN if interrupted else handler)
         return self._expected and kind is KeyboardInterrupt
 
     def check(self) -> None:

@@ -29,11 +29,6 @@ def check_complete(found: int, promised: int, what: str) -> None:
         raise InputError(f"cut short: it has {found:,} of {promised:,} {what}")
 
 
-def printable(text: str) -> str:
-    """`text` with control codes spelt out, so that a file cannot steer a terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
 @contextmanager
 def library_errors(kind: str) -> Iterator[None]:
     """Around a library's parser, which may raise anything at all for a bad file."""

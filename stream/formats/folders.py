@@ -9,7 +9,6 @@ from pathlib import Path
 from natsort import natsorted, ns
 
 from depthmark.calibration import InputError
-from depthmark.stream.formats.checks import printable
 from depthmark.stream.formats.registry import format_of
 
 log = logging.getLogger("depthmark")
@@ -34,7 +33,7 @@ def _depth_files(folder: Path) -> list[Path]:
         return files[:1] or [folder]
     if doubts:
         path, why = next(iter(doubts.items()))
-        log.info(printable(f"Files left out as not depth: {len(doubts)}, such as {path}: {why}"))
+        log.info(f"Files left out as not depth: {len(doubts)}, such as {path}: {why}")
     return [path for path in files if path not in doubts]
 
 

@@ -23,7 +23,6 @@ from depthmark.stream.formats.checks import (
     check_complete,
     check_limit,
     library_errors,
-    printable,
 )
 from depthmark.stream.formats.options import ReadOptions
 from depthmark.stream.frame import Frame
@@ -46,7 +45,7 @@ def read(path: Path, options: ReadOptions) -> Iterator[Frame]:
                 with library_errors("a recording"):
                     frame = next(frames, None)
             except _CutShort:
-                log.warning("%s is cut short: it ends after %d frames", printable(str(path)), index)
+                log.warning("%s is cut short: it ends after %d frames", path, index)
                 return
             if frame is None:
                 break

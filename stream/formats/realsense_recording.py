@@ -9,7 +9,6 @@ from typing import Any, Final
 
 from depthmark.calibration import InputError
 from depthmark.stream.clock import Clock
-from depthmark.stream.formats.checks import printable
 from depthmark.stream.formats.options import ReadOptions
 from depthmark.stream.frame import Frame
 from depthmark.stream.sources.realsense import borrow_depth, camera_of, device_ns, new_context, sdk
@@ -42,7 +41,7 @@ def read(path: Path, options: ReadOptions) -> Iterator[Frame]:
         raise InputError("holds no depth frames")
     if length_s - covered_s > _UNCOVERED_S:  # at a damaged frame, the SDK stops without a word
         message = "%s may be damaged: its depth ends after %.1f of %.1f s"
-        log.warning(message, printable(str(path)), covered_s, length_s)
+        log.warning(message, path, covered_s, length_s)
 
 
 @contextmanager

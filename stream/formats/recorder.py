@@ -1,7 +1,6 @@
 """Writes frames to an MCAP file, in a thread, so that no disk can hold up the stream."""
 
 import logging
-import os
 import queue
 import threading
 import time
@@ -14,6 +13,7 @@ from mcap_ros2.writer import Writer
 
 from depthmark.stream.formats import ros_messages as ros
 from depthmark.stream.frame import Frame
+from depthmark.stream.output import private_file
 
 FLUSH_S = 0.25  # the longest that a written frame stays in memory, where a kill would lose it
 STALLED_S = 5.0  # how long a replay, or the end of a run, waits for the disk to take a frame
@@ -26,11 +26,7 @@ log = logging.getLogger("depthmark")
 
 def create_recording(path: Path, force: bool) -> BinaryIO:
     """Open `path` for writing in place, readable by its owner only."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if force and path.is_file():
-        path.unlink()  # the old file may be open to others
-    mode = "wb" if force else "xb"
-    return open(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600))  # type: ignore[return-value]
+    return private_file(path, force)
 
 
 class Recorder:
@@ -44,7 +40,7 @@ class Recorder:
         self.written = 0
         self.skipped = 0
         self.error: str | None = None
-        self._live = live
+        self._live, self._name = live, getattr(file, "name", "the recording")
         self._skipping = False
         self._start_ns = time.time_ns()
         self._room = threading.Semaphore(_LIVE_BACKLOG if live else _REPLAY_BACKLOG)
@@ -107,7 +103,8 @@ class Recorder:
 
     def _fail(self, cause: str) -> None:
         self.error = cause
-        log.error("Recording has stopped: %s. What was written can still be replayed.", cause)
+        advice = "What was written can still be replayed."
+        log.error("%s: Recording has stopped: %s. %s", self._name, cause, advice)
 
 
 class _FrameWriter(Writer):

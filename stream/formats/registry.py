@@ -8,9 +8,9 @@ from types import ModuleType
 from typing import NamedTuple
 
 from depthmark.calibration import Camera, InputError
-from depthmark.stream.formats.checks import printable
 from depthmark.stream.formats.options import ReadOptions
 from depthmark.stream.frame import Frame
+from depthmark.stream.output import printable
 
 _LONGEST_CAUSE = 600
 

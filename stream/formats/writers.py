@@ -12,7 +12,7 @@ from depthmark.calibration import Camera, InputError, camera_json, load_camera
 from depthmark.stream.formats.image import own_camera_file
 from depthmark.stream.formats.numbers import format_numbers
 from depthmark.stream.frame import Frame
-from depthmark.stream.output import whole_file
+from depthmark.stream.output import private_file, whole_file
 from depthmark.stream.surfaces.grid import Y_UP
 
 _NO_POINT = -999999.0
@@ -87,8 +87,8 @@ def _write_png(depth: np.ndarray, camera: Camera, path: Path, force: bool) -> No
 def write_camera(camera: Camera, image: Path, force: bool) -> None:
     """Put `camera` beside `image`. camera.json is never replaced: other images may need it."""
     shared, own = image.with_name("camera.json"), own_camera_file(image)
-    with suppress(FileExistsError), shared.open("x") as file:  # of several processes, one wins
-        file.write(camera_json(camera))
+    with suppress(FileExistsError), private_file(shared, force=False) as file:  # one process wins
+        file.write(camera_json(camera).encode())
     with suppress(InputError):
         if load_camera(own if own.exists() else shared) == camera:
             return

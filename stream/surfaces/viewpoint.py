@@ -16,7 +16,6 @@ import numpy as np
 
 from depthmark.calibration import Camera, InputError
 from depthmark.detectors import Detector, Face, Pose
-from depthmark.stream.formats.checks import printable
 from depthmark.stream.formats.options import ReadOptions
 from depthmark.stream.frame import MM_PER_UNIT, Frame, Placement
 from depthmark.stream.surfaces.render import render_mesh
@@ -108,7 +107,7 @@ def surface_frame(
     doubt = f"it measures {surface.size:.4g} from corner to corner"
     if first is None:
         raise InputError(f"its unit is in doubt: {doubt}, which is no head in mm, cm, m or inches")
-    log.warning(printable(f"{path}: no face from any side, in mm, cm, m or inches; {doubt}"))
+    log.warning(f"{path}: no face from any side, in mm, cm, m or inches; {doubt}")
     return first
 
 

@@ -13,7 +13,7 @@ import zmq.auth
 from zmq.auth.thread import ThreadAuthenticator
 
 from depthmark.calibration import InputError
-from depthmark.stream.output import refuse_overwrite
+from depthmark.stream.output import private_folder, refuse_overwrite
 
 _Z85_KEY = re.compile(rb"[0-9a-zA-Z.\-:+=^!/*?&<>()\[\]{}@%$#]{40}")
 
@@ -27,9 +27,9 @@ def create_keys(names: Iterable[Path], force: bool = False) -> list[Path]:
     for path in files:
         refuse_overwrite(path, force)
     for public, secret in pairs.values():
-        public.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=public.parent, prefix=".") as private_folder:
-            new_public, new_secret = map(Path, zmq.auth.create_certificates(private_folder, "new"))
+        private_folder(public.parent)
+        with TemporaryDirectory(dir=public.parent, prefix=".") as staging:
+            new_public, new_secret = map(Path, zmq.auth.create_certificates(staging, "new"))
             new_secret.chmod(0o600)
             new_secret.replace(secret)
             new_public.replace(public)

@@ -10,7 +10,7 @@ from typing import TextIO
 import numpy as np
 
 from depthmark.detectors import Face
-from depthmark.stream.formats.checks import printable
+from depthmark.stream.output import printable
 from depthmark.stream.wire.record import Result
 
 FRAME_COLUMNS = ("file", "frame", "captured_ns", "unit")

@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from depthmark.detectors import Face
-from depthmark.stream.formats import ReadOptions, is_recording
+from depthmark.stream.faces import Finder
+from depthmark.stream.formats import ReadOptions
 from depthmark.stream.frame import Frame
+from depthmark.stream.output import whole_file
 from depthmark.stream.wire.record import Result
-from depthmark.tools.batch.input_files import DetectorChoice, Finder, InputFile
+from depthmark.tools.batch.input_files import DetectorChoice, InputFile
 from depthmark.tools.batch.out_folder import Staged, stage
 
 
@@ -23,7 +25,7 @@ class Detected(NamedTuple):
 
 @dataclass(frozen=True)
 class Detect:
-    """Each recording is tracked by itself. Other files go through `sequence`, if there is one.
+    """Files go through `sequence`, if there is one, and otherwise through a finder each.
 
     With `staging`, each frame is also drawn there.
     """
@@ -35,14 +37,11 @@ class Detect:
     staging: Path | None = None
 
     def __call__(self, scan: InputFile) -> Iterator[Detected]:
-        if is_recording(scan.path):
-            finder = Finder(self.choice, tracking=True, fps=self.fps)
-        else:
-            finder = self.sequence or Finder(self.choice, tracking=False)
+        finder = self.sequence or Finder(self.choice.detector(), fps=self.fps)
         for frame, name in scan.frames(self.options):
-            faces = finder.faces(frame)
-            picture = _draw(frame, faces, self.staging, name) if self.staging else None
-            yield Detected(Result.of(frame, faces), frame.file_axes, picture)
+            result = finder.result(frame)
+            picture = _draw(frame, result.faces, self.staging, name) if self.staging else None
+            yield Detected(result, frame.file_axes, picture)
 
 
 def _draw(frame: Frame, faces: list[Face], staging: Path, name: Path) -> Staged:
@@ -54,7 +53,8 @@ def _draw(frame: Frame, faces: list[Face], staging: Path, name: Path) -> Staged:
         faces = [_in_rendering(face, frame) for face in faces]
     picture = draw_faces(frame.depth, frame.camera, faces)
     staged = stage(staging, name, ".png")
-    staged.path.write_bytes(cv2.imencode(".png", picture)[1].tobytes())
+    with whole_file(staged.path, force=False) as partial:
+        partial.write_bytes(cv2.imencode(".png", picture)[1].tobytes())
     return staged
 
 

@@ -9,10 +9,11 @@ import numpy as np
 
 from depthmark.calibration import Camera, InputError
 from depthmark.detectors import Crop
-from depthmark.stream.formats import ReadOptions, is_recording
+from depthmark.stream.faces import Finder
+from depthmark.stream.formats import ReadOptions
 from depthmark.stream.formats.writers import write_frame, write_points
 from depthmark.stream.frame import Frame
-from depthmark.tools.batch.input_files import DetectorChoice, Finder, InputFile
+from depthmark.tools.batch.input_files import DetectorChoice, InputFile
 from depthmark.tools.batch.out_folder import Staged, stage
 
 # An image needs a camera, and a crop has no perspective. So its camera stands as far away as
@@ -36,18 +37,17 @@ class Export:
     choice: DetectorChoice | None = None
 
     def __call__(self, scan: InputFile) -> Iterator[Staged | NoFace]:
-        tracking = is_recording(scan.path)
-        finder = Finder(self.choice, tracking) if self.choice else None
+        finder = Finder(self.choice.detector(), crops=True) if self.choice else None
         for frame, name in scan.frames(self.options):
             if finder is None:
                 yield self._write(frame, name, scan)
                 continue
-            faces = finder.faces(frame, crops=True)
+            faces = finder.result(frame).faces
             if not faces:
                 yield NoFace(scan.source)
             for face in faces:
                 assert face.crop is not None
-                ending = f"_face{face.id}" if tracking or len(faces) > 1 else ""
+                ending = f"_face{face.id}" if finder.tracking or len(faces) > 1 else ""
                 yield self._write(face.crop, name.with_name(name.name + ending), scan)
 
     def _write(self, content: Frame | Crop, name: Path, scan: InputFile) -> Staged:

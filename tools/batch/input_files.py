@@ -9,9 +9,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from depthmark import detectors
-from depthmark.detectors import Face
-from depthmark.stream.clock import Clock
-from depthmark.stream.faces import find_faces
 from depthmark.stream.formats import ReadOptions, is_recording, read_frames
 from depthmark.stream.frame import Frame
 from depthmark.tools.batch.out_folder import output_names
@@ -58,15 +55,3 @@ class DetectorChoice:
 @lru_cache(maxsize=256)
 def _detector(choice: DetectorChoice, _version: int, _thread: int) -> "detectors.Detector":
     return detectors.Detector(choice.model, points=choice.points, method=choice.method)
-
-
-class Finder:
-    """Finds the faces in frame after frame, with or without `tracking` them."""
-
-    def __init__(self, choice: DetectorChoice, tracking: bool, fps: float | None = None) -> None:
-        detector = choice.detector()
-        self._finder = detectors.Tracker(detector) if tracking else detector
-        self._clock = Clock(fps)
-
-    def faces(self, frame: Frame, crops: bool = False) -> list[Face]:
-        return find_faces(frame, self._finder, self._clock.tick(frame), crops=crops)

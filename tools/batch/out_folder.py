@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from depthmark.calibration import InputError, load_camera
 from depthmark.stream.formats import stem
-from depthmark.stream.output import refuse_overwrite
+from depthmark.stream.output import naming, private_folder, refuse_overwrite
 
 
 class Staged(NamedTuple):
@@ -27,7 +27,7 @@ class Staged(NamedTuple):
 
 def stage(staging: Path, name: Path, suffix: str) -> Staged:
     """A new place in `staging` for a worker to write to."""
-    return Staged(Path(mkdtemp(dir=staging), f"staged{suffix}"), name)
+    return Staged(Path(mkdtemp(dir=staging), f"{name.name}{suffix}"), name)
 
 
 def output_names(paths: Sequence[Path]) -> list[Path]:
@@ -63,7 +63,7 @@ class OutFolder:
         if _folded(os.path.realpath(target)) in self._inputs and target.exists():
             raise InputError(f"{target} is one of the inputs; write to another folder")
         refuse_overwrite(target, self._force)
-        target.parent.mkdir(parents=True, exist_ok=True)
+        private_folder(target.parent)
         if (camera := staged.path.with_name("camera.json")).exists():
             from depthmark.stream.formats.writers import write_camera
 
@@ -88,9 +88,14 @@ class OutFolder:
 def out_folder(folder: Path, inputs: Sequence[Path], force: bool) -> Iterator[OutFolder]:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, not a folder")
-    folder.mkdir(parents=True, exist_ok=True)
+    private_folder(folder)
     with TemporaryDirectory(prefix=".partial-", dir=folder, ignore_cleanup_errors=True) as staging:
-        yield OutFolder(folder, Path(staging).absolute(), inputs, force)
+        try:
+            yield OutFolder(folder, Path(staging).absolute(), inputs, force)
+        except OSError as error:
+            if Path(staging).name not in str(error.filename):
+                raise
+            raise naming(folder / Path(error.filename).name, error) from error
 
 
 def _folded(path: Path | str) -> str:

@@ -13,7 +13,7 @@ from tempfile import NamedTemporaryFile, TemporaryDirectory
 from typing import Any, TypeVar
 
 from depthmark.calibration import InputError
-from depthmark.stream.formats.checks import printable
+from depthmark.stream.output import printable
 from depthmark.stream.sources.source import BadFile
 from depthmark.tools.batch.work import HasPath, Work
 

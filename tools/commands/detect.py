@@ -65,10 +65,11 @@ def detect(
     if track and scheduler:
         raise typer.BadParameter("--track follows one sequence, which a cluster cannot share")
 
+    from depthmark.stream.faces import Finder
     from depthmark.stream.formats import find_files
     from depthmark.tools.batch.csv_rows import CsvRows
     from depthmark.tools.batch.detecting import Detect
-    from depthmark.tools.batch.input_files import DetectorChoice, Finder, input_files
+    from depthmark.tools.batch.input_files import DetectorChoice, input_files
     from depthmark.tools.batch.out_folder import out_folder
     from depthmark.tools.batch.workers import Workers
 
@@ -77,7 +78,7 @@ def detect(
     choice = DetectorChoice(model and workers.reachable(model), tuple(points or ()), method.value)
     landmark_names = choice.detector().landmark_names
     options = read_options(camera, rotate, model)
-    sequence = Finder(choice, tracking=True, fps=fps) if track else None
+    sequence = Finder(choice.detector(), track=True, fps=fps) if track else None
     files = find_files(paths)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # file names in CSV, whatever the locale
