@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import FuncNorm, Normalize
+from matplotlib.colors import FuncNorm, LogNorm, Normalize
 from matplotlib.figure import Figure
 
 from depthmark.tools.discovery.method import Discovery
@@ -16,8 +16,9 @@ from depthmark.tools.discovery.painter import Painter
 
 DISCOVERED, TWIN, ANATOMICAL = "#d1352b", "#e8890c", "#2a6fb8"
 NEAR, SHELL = "#2e9e5b", "#d1352b"
-RESPONSE = ScalarMappable(Normalize(0, 1), colormaps["magma"])
+RESPONSE = ScalarMappable(Normalize(0, 1), colormaps["magma_r"])
 SALIENCY_TICKS = (0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 0.998, 0.999, 1)
+UBIQUITY_TICKS = (1, 3, 10, 30, 100, 300, 1000, 3000)
 PANEL_INCHES = 2.5
 ROW_INCHES = 12.0
 
@@ -33,7 +34,7 @@ def saliency_colours(discovery: Discovery) -> ScalarMappable:
 
 def ubiquity_colours(discovery: Discovery) -> ScalarMappable:
     """Bright is rare."""
-    return ScalarMappable(Normalize(*np.percentile(discovery.ubiquity, (0, 98))), "viridis_r")
+    return ScalarMappable(LogNorm(*np.percentile(discovery.ubiquity, (0, 98))), "viridis_r")
 
 
 def draw_figures(discovery: Discovery) -> Iterator[tuple[str, Figure]]:
@@ -89,7 +90,7 @@ def _maps(discovery: Discovery, painter: Painter) -> Figure:
     figure, panels = _panels(2, 5 * painter.aspect + 0.6, 5.3)
     maps = (
         ("Saliency", discovery.saliency, saliency_colours(discovery), SALIENCY_TICKS),
-        ("Ubiquity", discovery.ubiquity, ubiquity_colours(discovery), None),
+        ("Ubiquity", discovery.ubiquity, ubiquity_colours(discovery), UBIQUITY_TICKS),
     )
     for panel, (title, values, colours, ticks) in zip(panels, maps, strict=True):
         painter.paint(panel, colours.to_rgba(values))
@@ -105,7 +106,7 @@ def _responses(discovery: Discovery, painter: Painter, vertices: dict[str, int])
         painter.paint(panel, RESPONSE.to_rgba(rating.response))
         painter.mark(panel, vertex, ANATOMICAL, size=4)
         panel.set_title(f"{name}\nubiquity {rating.ubiquity:.0f}", size=10)
-    figure.colorbar(RESPONSE, ax=list(panels), shrink=0.6, aspect=30, pad=0.01, label="mean score")
+    figure.colorbar(RESPONSE, ax=list(panels), shrink=0.6, aspect=30, pad=0.01, label="response")
     return figure
 
 

@@ -44,7 +44,12 @@ def discover(training: TrainingSet, settings: Settings) -> Discovery:
             ]
         )
     ratings = rate_vertices(values, template.vertices, settings)
-    return Discovery(training, settings, ratings, select(template, ratings, settings))
+    if not (choices := select(template, ratings, settings)):
+        raise InputError(
+            "no point of these meshes can be told from the rest by its shape; "
+            "check that they are registered, or try another --radius"
+        )
+    return Discovery(training, settings, ratings, choices)
 
 
 def _check_scale(template: TriangleMesh, radius_mm: float) -> None:

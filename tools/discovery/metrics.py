@@ -1,4 +1,8 @@
-"""How good a landmark each vertex would be: saliency and ubiquity (sections 3.4 and 3.5)."""
+"""How good a landmark each vertex would be: saliency and ubiquity (sections 3.4 and 3.5).
+
+Both rest on the order of the scores alone. On any fixed scale, a function that gives everything
+nearly the same score would have little overlap to integrate and little to sum, and so rate best.
+"""
 
 from typing import NamedTuple
 
@@ -22,7 +26,8 @@ class Rating(NamedTuple):
     """What one vertex's score function does on the training set.
 
     `near` and `shell` (THRESHOLDS,) are the shares of each class in equal bins of score.
-    `response` (V,) is the mean score of each vertex across the meshes.
+    `response` (V,) is how often each vertex outscores the neighbourhood, doubled, so that the
+    neighbourhood's own is 1.
     """
 
     function: ScoreFunction
@@ -32,14 +37,13 @@ class Rating(NamedTuple):
 
     @property
     def saliency(self) -> float:
-        """One less the integral, over thresholds, of the miss rate times the false alarm rate."""
-        missed = np.cumsum(self.near) - self.near / 2
-        false_alarms = 1 - np.cumsum(self.shell) + self.shell / 2
-        return 1 - float(np.mean(missed * false_alarms))
+        """One less the miss rate times the false alarm rate, with each score as the threshold."""
+        overlap = _share_below(self.near) * (1 - _share_below(self.shell))
+        return 1 - float(overlap @ (self.near + self.shell)) / 2
 
     @property
     def ubiquity(self) -> float:
-        """The score summed over a mesh: 1 if only the vertex itself responds."""
+        """The response summed over a mesh: 1 if only the vertex responds, and V if all do."""
         return float(self.response.sum())
 
 
@@ -65,13 +69,7 @@ def rate_vertices(values: np.ndarray, template: np.ndarray, settings: Settings) 
         function = learn_score_function(
             distributions.at(vertex), values.take(near, 2), values.take(shell, 2), subsets
         )
-        scores = function(values)
-        return Rating(
-            function,
-            _histogram(scores.take(near, 1)),
-            _histogram(scores.take(shell, 1)),
-            scores.mean(axis=0),
-        )
+        return rate_function(function, values, near, shell)
 
     vertices = range(len(template))
     ratings = Parallel(-1, prefer="threads", return_as="generator")(map(delayed(rate), vertices))
@@ -79,6 +77,20 @@ def rate_vertices(values: np.ndarray, template: np.ndarray, settings: Settings) 
         return list(bars.track(ratings, len(vertices), description="Learning score functions"))
 
 
-def _histogram(scores: np.ndarray) -> np.ndarray:
-    bins = np.minimum(scores.ravel() * THRESHOLDS, THRESHOLDS - 1).astype(np.intp)
-    return np.bincount(bins, minlength=THRESHOLDS) / len(bins)
+def rate_function(
+    function: ScoreFunction, values: np.ndarray, near: np.ndarray, shell: np.ndarray
+) -> Rating:
+    """`near` and `shell` list the vertices of the two classes."""
+    bins = np.minimum(function(values) * THRESHOLDS, THRESHOLDS - 1).astype(np.uint8)
+    near_shares, shell_shares = _histogram(bins.take(near, 1)), _histogram(bins.take(shell, 1))
+    response = 2 * _share_below(near_shares).astype(np.float32).take(bins).mean(axis=0)
+    return Rating(function, near_shares, shell_shares, response)
+
+
+def _histogram(bins: np.ndarray) -> np.ndarray:
+    return np.bincount(bins.ravel(), minlength=THRESHOLDS) / bins.size
+
+
+def _share_below(shares: np.ndarray) -> np.ndarray:
+    """The share of a class that each bin outscores. A tie counts half."""
+    return np.cumsum(shares) - shares / 2

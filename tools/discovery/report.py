@@ -20,8 +20,8 @@ CAPTIONS = {
     ),
     "responses": (
         "Response maps",
-        "Each landmark's score function at every vertex, averaged over the meshes. The dot is the "
-        "landmark, and its ubiquity is the sum of the map.",
+        "Where each landmark's score function answers as it does at the landmark, which is the "
+        "dot. Its ubiquity is the sum of the map.",
     ),
     "separation": (
         "Class separation",

@@ -27,6 +27,8 @@ SPIKE_MM = 8.0
 MOST_POINTS = 30_000
 ICP_POINTS = 1500
 ICP_ROUNDS = 2
+# ICP takes the points this near the nose tip, and above the lips. Hair and jaws would drag it.
+RIGID_MM, LIPS_BELOW_MM = 70.0, 15.0
 IN_PLACE = Pose(np.eye(3), np.zeros(3))
 
 
@@ -82,7 +84,8 @@ def register_crops(crops: Sequence[np.ndarray], vertices: int, crop_mm: float) -
 
 
 def _aligned(crop: np.ndarray, target: Target) -> np.ndarray:
-    pose = target.align(_at_most(crop, ICP_POINTS), IN_PLACE, steps=6).pose
+    rigid = crop[(np.linalg.norm(crop, axis=1) < RIGID_MM) & (crop[:, 1] < LIPS_BELOW_MM)]
+    pose = target.align(_at_most(rigid, ICP_POINTS), IN_PLACE, steps=6).pose
     return (crop @ pose.rotation.T + pose.translation).astype(np.float32)
 
 

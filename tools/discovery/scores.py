@@ -13,7 +13,9 @@ from depthmark.tools.discovery.descriptors import SHAPE_INDEX
 # The least deviation, as a share of the descriptor's over the whole surface. A part that is the
 # same in every mesh would otherwise be told from its like by rounding errors.
 LEAST_DEVIATION = 0.05
-RIDGE = 1e-4  # several descriptors say nearly the same, which leaves LDA ill-conditioned
+# About a descriptor score's variance at its own vertex. With much less, LDA stakes everything on
+# whichever descriptor is steadiest in the shell, and then answers to places beyond the shell.
+RIDGE = 0.05
 
 
 class Distributions(NamedTuple):
@@ -36,11 +38,11 @@ class ScoreFunction(NamedTuple):
     weights: np.ndarray
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        """Scores (meshes, vertices) from 0 to 1, which is that of the vertex's likeliest shape."""
-        scaled = self.weights / max(self.weights.sum(), 0.1)
-        responses = np.zeros((len(values), values.shape[2]), np.float32)
-        _add_weighted_scores(values, *self.distributions, scaled.astype(np.float32), responses)
-        return responses.clip(0, 1, out=responses)
+        """Scores (meshes, vertices). 0 and 1 are the least and most that the weights can give."""
+        scaled = (self.weights / np.abs(self.weights).sum()).astype(np.float32)
+        scores = np.full((len(values), values.shape[2]), -scaled[scaled < 0].sum())
+        _add_weighted_scores(values, *self.distributions, scaled, scores)
+        return scores
 
 
 def fit_distributions(values: np.ndarray) -> Distributions:

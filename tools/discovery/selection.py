@@ -12,7 +12,7 @@ from depthmark.tools.discovery.metrics import Rating
 from depthmark.tools.discovery.settings import Metric, Settings
 from depthmark.tools.discovery.surface import TriangleMesh, unit
 
-TWIN_LIKENESS = 0.96  # the least cosine between the response maps of twins
+TWIN_LIKENESS = 0.9  # the least correlation between the response maps of twins
 TIE_BREAK = 1e-10  # what a unit of ubiquity is worth in saliency
 
 
@@ -38,7 +38,8 @@ def select(template: TriangleMesh, ratings: Sequence[Rating], settings: Settings
     graph = template.graph()
     # A patch that the rim cuts short is distinctive only because of where the mesh was cropped.
     inside = ~template.near_rim(settings.radius_mm)
-    is_peak = _local_maxima(np.where(inside, merit, -np.inf), template, settings.separation_mm)
+    fit = inside & _finds_itself(template, ratings, settings.shell_mm[0])
+    is_peak = fit & _local_maxima(np.where(fit, merit, -np.inf), template, settings.separation_mm)
     free = inside.copy()
 
     def claim(vertex: int) -> int:
@@ -61,6 +62,13 @@ def select(template: TriangleMesh, ratings: Sequence[Rating], settings: Settings
         # differences in saliency between the best vertices, and would choose among them at random.
         merit -= np.maximum(2 * _normalised(response, inside) - 1, 0)
     return choices
+
+
+def _finds_itself(template: TriangleMesh, ratings: Sequence[Rating], reach_mm: float) -> np.ndarray:
+    """Which vertices (V,) respond most within `reach_mm`. LDA never saw what is past the shell."""
+    around = KDTree(template.vertices).query_ball_point(template.vertices, reach_mm)
+    responses = (rating.response for rating in ratings)
+    return np.array([r[near].max() == r.max() for r, near in zip(responses, around, strict=True)])
 
 
 def _normalised(values: np.ndarray, where: np.ndarray) -> np.ndarray:
@@ -94,4 +102,4 @@ def _other_patches(response: np.ndarray, vertex: int, share: float, graph: csr_a
 
 def _responds_alike(first: np.ndarray, second: np.ndarray) -> bool:
     """A true twin's own score function finds the same places. A mere look-alike's does not."""
-    return bool(unit(first) @ unit(second) >= TWIN_LIKENESS)
+    return bool(unit(first - first.mean()) @ unit(second - second.mean()) >= TWIN_LIKENESS)

@@ -6,7 +6,6 @@ import trimesh
 from depthmark.tools.discovery.surface import TriangleMesh, spread_evenly
 
 BALL_MM = 70
-BUMP_WIDTH_MM = 13  # its Gaussian's deviation
 
 
 def height_field(height, half_mm=24, step_mm=1.5):
@@ -29,7 +28,7 @@ def urchins(count, spikes=20):
     vertices, triangles = ball()
     bump, *tips = spread_evenly(vertices, spikes + 1)
     gaps_mm = np.linalg.norm(vertices - vertices[[bump, *tips], None], axis=2)
-    sizes = np.array([(16, BUMP_WIDTH_MM)] + [(12, 5)] * spikes)  # heights and widths
+    sizes = np.array([(16, 13)] + [(12, 5)] * spikes)  # heights and widths
     rng = np.random.default_rng(0)
     shapes = []
     for _ in range(count):

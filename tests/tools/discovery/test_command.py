@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shlex
 from pathlib import Path
@@ -34,6 +35,7 @@ def documented(source):
 def out(tmp_path_factory):
     out = tmp_path_factory.mktemp("discovered")
     (out / "notes.txt").write_text("mine")
+    (out / "notes.txt").chmod(0o644)
     (out / "response_discovered_9.ply").write_text("from an earlier run")
     source, options = documented("--heads")
     result = run(source, SMALL_HEAD, *options, "--faces", 12, *SMALL, "--out", out, "--force")
@@ -53,13 +55,18 @@ def test_the_model_has_points_on_the_head_and_their_score_functions(out):
     assert len(place_landmarks(out / "landmarks.json", small_heads())) == len(content["landmarks"])
 
 
-@pytest.mark.parametrize("metric", ["saliency", "ubiquity"])
-def test_the_maps_are_coloured_and_keep_their_values(out, metric):
+@pytest.mark.parametrize(("metric", "rounding"), [("saliency", 1e-5), ("ubiquity", 0.01)])
+def test_the_maps_are_coloured_and_keep_their_values(out, metric, rounding):
     first = json.loads((out / "landmarks.json").read_bytes())["landmarks"][0]
     mesh = trimesh.load(out / f"{metric}.ply", process=False)
     assert len(np.unique(mesh.visual.vertex_colors, axis=0)) > 50
     quality = mesh.metadata["_ply_raw"]["vertex"]["data"]["quality"]
-    assert quality[first["vertex"]] == pytest.approx(first[metric], rel=1e-3)
+    assert quality[first["vertex"]] == pytest.approx(first[metric], abs=rounding)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs file modes")
+def test_the_results_are_their_owners_alone(out):
+    assert [path.name for path in out.iterdir() if path.stat().st_mode & 0o077] == ["notes.txt"]
 
 
 def test_the_report_shows_every_figure(out):

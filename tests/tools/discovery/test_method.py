@@ -12,12 +12,24 @@ from depthmark.tools.discovery.method import discover
 from depthmark.tools.discovery.selection import select
 from depthmark.tools.discovery.settings import Metric, Settings
 from depthmark.tools.simulation.head_model import small_heads
-from tests.tools.discovery.shapes import BUMP_WIDTH_MM, urchins
+from tests.tools.discovery.shapes import urchins
 
 
 @cache
 def faces(seed):
     return discover(sample_heads(small_heads(), 40, 1200, seed=seed), Settings(seed=seed))
+
+
+@cache
+def rough_faces():
+    """With noise, and with deep pits in a few, as open mouths and holes leave in real scans."""
+    training, rng = faces(0).training, np.random.default_rng(0)
+    vertices, shapes = training.template.vertices, training.shapes.copy()
+    shapes[..., 2] += rng.normal(0, 0.5, shapes.shape[:2])
+    for mouth_or_eye in ((0, -40, 110), (32, 36, 95), (-32, 36, 95)):
+        pit_mm = 30 * np.exp(-((vertices - mouth_or_eye) ** 2).sum(axis=1) / 200)
+        shapes[..., 2] -= np.outer(rng.random(len(shapes)) < 0.2, pit_mm)
+    return discover(replace(training, shapes=shapes), Settings())
 
 
 def points(discovery):
@@ -45,6 +57,19 @@ def test_saliency_finds_the_nose_tip_and_both_inner_eye_corners(seed):
     assert pdist(found).min() >= 10
 
 
+@pytest.mark.parametrize("metric", Metric)
+def test_on_rough_faces_every_point_finds_itself_and_the_nose_tip_comes_early(metric):
+    found = rough_faces()
+    training = found.training
+    vertices = training.template.vertices
+    choices = select(training.template, found.ratings, Settings(metric))
+    chosen = vertices[[choice.vertex for choice in choices]]
+    peaks = vertices[[found.ratings[choice.vertex].response.argmax() for choice in choices]]
+    assert len(choices) == 10
+    assert np.linalg.norm(peaks - chosen, axis=1).max() <= 10
+    assert KDTree(chosen[:4]).query(vertices[training.anatomical["pronasale"]])[0] < 10
+
+
 def test_two_seeds_agree_on_most_points():
     assert np.mean(KDTree(points(faces(0))).query(points(faces(1)))[0] < 10) > 0.5
 
@@ -57,18 +82,21 @@ def test_twins_are_mirror_images():
 
 
 def test_an_urchins_spikes_are_salient_but_ubiquitous_and_its_odd_bump_wins():
-    shapes, triangles, tips, bump = urchins(10)
+    shapes, triangles, tips, bump = urchins(40)
     training = registered_set(shapes, triangles, 4000)
     assert not training.anatomical
     vertices = training.template.vertices
     bump, *tips = KDTree(vertices).query(np.mean(shapes, axis=0)[[bump, *tips]])[1]
 
     found = discover(training, Settings(Metric.UBIQUITY))
-    assert np.linalg.norm(vertices[found.choices[0].vertex] - vertices[bump]) < BUMP_WIDTH_MM
+    assert np.linalg.norm(vertices[found.choices[0].vertex] - vertices[bump]) < 10
+    assert not found.choices[0].twins
     assert np.median(found.saliency[tips]) > np.percentile(found.saliency, 90)
-    assert np.median(found.ubiquity[tips]) > 3 * found.ubiquity[found.choices[0].vertex]
+    assert np.median(found.ubiquity[tips]) > 10 * found.ubiquity[found.choices[0].vertex]
 
     # By saliency a spike wins, and subtracting its response leaves no other to be chosen.
     settings = replace(found.settings, metric=Metric.SALIENCY, twins=19, twin_response=0.5)
     choices = select(training.template, found.ratings, settings)
     assert [choice for choice in choices if choice.vertex in tips] == choices[:1]
+    assert len(choices[0].twins) >= 15
+    assert set(choices[0].twins) < set(tips)

@@ -1,11 +1,15 @@
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import stats
+from sklearn.covariance import EmpiricalCovariance
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from depthmark.tools.discovery.descriptors import SHAPE_INDEX
-from depthmark.tools.discovery.metrics import THRESHOLDS, Rating
+from depthmark.tools.discovery.metrics import THRESHOLDS, Rating, rate_function
 from depthmark.tools.discovery.scores import (
+    RIDGE,
     ScoreFunction,
     draw_subsets,
     fit_distributions,
@@ -41,6 +45,11 @@ def test_scores_are_scipys_likeliest_density_over_its_peak(values):
         assert scores[..., d] == pytest.approx(density(values[:, d]) / peak, abs=1e-4)
 
 
+class WithRidge(EmpiricalCovariance):
+    def fit(self, scores):
+        super().fit(scores).covariance_ += RIDGE / 2 * np.eye(8)  # half for each class
+
+
 def test_lda_is_the_mean_of_scikit_learns_directions(values):
     distributions = fit_distributions(values).at(0)
     subsets = draw_subsets(len(values), 20, np.random.default_rng(1))
@@ -48,7 +57,9 @@ def test_lda_is_the_mean_of_scikit_learns_directions(values):
     directions = []
     for members in subsets > 0:
         assert members.sum() == 30
-        lda = LinearDiscriminantAnalysis("lsqr", priors=(0.5, 0.5))
+        lda = LinearDiscriminantAnalysis(
+            "lsqr", priors=(0.5, 0.5), covariance_estimator=WithRidge()
+        )
         lda.fit(scores[members].reshape(-1, 8), np.tile(is_near, 30))
         directions.append(lda.coef_[0] / np.linalg.norm(lda.coef_))
     expected = np.mean(directions, axis=0)
@@ -64,13 +75,47 @@ def test_identical_meshes_and_vertices_give_finite_scores():
     assert function(values) == pytest.approx(1, abs=1e-3)
 
 
-LOWEST, HIGHEST = np.eye(THRESHOLDS)[[0, -1]]
+NEAR, SHELL = np.arange(2), np.arange(2, 42)
+
+
+@settings(max_examples=25)
+@given(st.lists(st.sampled_from([-1, -0.3, 0.01, 0.3, 1]), min_size=8, max_size=8))
+def test_no_weights_rate_well_where_the_classes_are_alike(weights):
+    alike = np.random.default_rng(0).uniform(0.3, 0.7, (500, 8, 42)).astype(np.float32)
+    function = ScoreFunction(fit_distributions(alike).at(0), np.array(weights))
+    scores = function(alike)
+    assert 0 < scores.min() < scores.max() < 1
+    rating = rate_function(function, alike, NEAR, SHELL)
+    assert rating.saliency == pytest.approx(5 / 6, abs=0.03)
+    assert rating.response[NEAR].mean() == pytest.approx(1, abs=1e-4)
+    assert rating.ubiquity == pytest.approx(42, rel=0.1)
+
+
+def test_a_function_that_scores_its_own_vertex_lowest_rates_worst(values):
+    good, bad = (
+        rate_function(
+            ScoreFunction(fit_distributions(values).at(0), np.full(8, sign)), values, NEAR, SHELL
+        )
+        for sign in (1, -1)
+    )
+    assert bad.saliency < 0.8 < 0.9 < good.saliency
+    assert good.ubiquity < 21 < 42 < bad.ubiquity
+
+
+LOWEST, MIDDLE, HIGHEST = np.eye(THRESHOLDS)[[0, 100, -1]]
 UNIFORM = np.full(THRESHOLDS, 1 / THRESHOLDS)
 
 
 @pytest.mark.parametrize(
     ("near", "shell", "saliency"),
-    [(HIGHEST, LOWEST, 1), (LOWEST, HIGHEST, 0), (UNIFORM, UNIFORM, 5 / 6), (LOWEST, UNIFORM, 0.5)],
+    [
+        (HIGHEST, LOWEST, 1),
+        (np.roll(MIDDLE, 1), MIDDLE, 1),
+        (UNIFORM, UNIFORM, 5 / 6),
+        (LOWEST, LOWEST, 3 / 4),
+        (MIDDLE, MIDDLE, 3 / 4),
+        (LOWEST, HIGHEST, 1 / 2),
+    ],
 )
 def test_saliency_is_high_when_the_neighbourhood_outscores_the_shell(near, shell, saliency):
     assert Rating(None, near, shell, None).saliency == pytest.approx(saliency, abs=0.01)
