@@ -1,14 +1,16 @@
 import json
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 from depthmark.calibration import Camera
-from depthmark.detectors import Face, Landmark
+from depthmark.detectors import Face, Landmark, Pose
 from depthmark.stream import Frame
 from depthmark.tools.evaluation.report import as_json, as_table
-from depthmark.tools.evaluation.scoring import Score, score_face, summarise
+from depthmark.tools.evaluation.scoring import Score, score_face, summarise, without_offsets
 from depthmark.tools.labels import LabelledFrame
 
 FRAME = Frame(np.zeros((1, 1)), Camera(500, 400, 0, 0), "a.png")
@@ -44,6 +46,36 @@ def test_the_face_that_fits_best_is_scored_and_one_lucky_point_does_not_win():
     assert not score(labels).found
 
 
+def test_a_pixel_labellers_habit_is_removed_in_millimetres_and_lost_faces_have_no_say():
+    def scored(z_mm, off_mm):
+        return score({"pronasale": np.multiply(off_mm, 500 / z_mm)}, face(pronasale=(0, 0, z_mm)))
+
+    scores = [scored(500, (4, 1)), scored(1000, (4, -1)), scored(500, (90, 0))]
+    assert [each.mean_mm for each in without_offsets(scores)] == pytest.approx([1, 1, 90])
+    assert json.loads(as_json(scores))["offset_removed_mm"] == pytest.approx(1)
+    assert "offset removed, it is 1.00 mm" in as_table(scores)
+    assert without_offsets(scores[:1])[0].mean_mm == pytest.approx(math.hypot(4, 1))
+
+
+def test_a_habit_in_3d_turns_with_the_head():
+    scores = []
+    for turn in Rotation.from_euler("y", [[-50], [0], [40]], degrees=True).as_matrix():
+        found = replace(face(pronasale=(0, 0, 600)), pose=Pose(turn, np.zeros(3)))
+        scores.append(score({"pronasale": turn @ (3, 0, 4) + (0, 0, 600)}, found))
+    assert summarise(scores).mean_mm == pytest.approx(5)
+    assert summarise(without_offsets(scores)).mean_mm == pytest.approx(0)
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+@pytest.mark.parametrize("rotate", [0, 90, 180, 270])
+def test_a_pixel_offset_is_the_same_however_the_camera_is_mounted(rotate, mirrored):
+    camera = Camera(500, 500, 0, 0, rotate=rotate, mirrored=mirrored)
+    label = camera.project(camera.from_upright @ (3, 4, 500), (1, 1))
+    labelled = LabelledFrame(replace(FRAME, camera=camera), "", {"pronasale": label})
+    offsets_mm = score_face(labelled, [face(pronasale=(0, 0, 500))]).offsets_mm
+    assert offsets_mm["pronasale"] == pytest.approx([-3, -4])
+
+
 SCORES = [
     Score("a", 0, "s", {"pronasale": 2.0, "pupil_left": 8.0}),
     Score("b", 0, "s", {"pronasale": 5.0, "pupil_left": math.inf}),
@@ -62,8 +94,8 @@ def test_missing_points_and_faces_count_against_the_rates_but_not_the_mean():
 
 def test_the_table_and_the_json_say_the_same():
     rows = [line.split() for line in as_table(SCORES).splitlines()]
-    assert ["pupil_left", "2", "50.0%", "8.00", "0.0%", "50.0%"] in rows
-    assert ["nasion", "1", "0.0%", "-", "0.0%", "0.0%"] in rows
+    assert ["pupil_left", "2", "50.0%", "8.00", "0.0%", "50.0%", "8.00"] in rows
+    assert ["nasion", "1", "0.0%", "-", "0.0%", "0.0%", "-"] in rows
     report = json.loads(as_json(SCORES))
     assert report["landmarks"]["pupil_left"]["mean_mm"] == 8
     assert report["landmarks"]["nasion"]["mean_mm"] is None

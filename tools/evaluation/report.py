@@ -8,17 +8,32 @@ from pathlib import Path
 import numpy as np
 
 from depthmark.stream.output import whole_file
-from depthmark.tools.evaluation.scoring import FOUND_WITHIN_MM, Accuracy, Score, summarise
+from depthmark.tools.evaluation.scoring import (
+    FOUND_WITHIN_MM,
+    Accuracy,
+    Score,
+    summarise,
+    without_offsets,
+)
 
 MAX_NAMED_CURVES = 20
+HEADINGS = (
+    "landmark",
+    "labelled",
+    "found",
+    "mean mm",
+    "within 5 mm",
+    "within 10 mm",
+    "less offset",
+)
 
 
 def as_table(scores: Sequence[Score], failed_files: int = 0) -> str:
-    summary = summarise(scores)
+    summary, centred = summarise(scores), summarise(without_offsets(scores))
     rows = [
-        ("landmark", "labelled", "found", "mean mm", "within 5 mm", "within 10 mm"),
-        *((name, *_cells(accuracy)) for name, accuracy in summary.landmarks.items()),
-        ("all", *_cells(summary.overall)),
+        HEADINGS,
+        *((n, *_cells(each, centred.landmarks[n])) for n, each in summary.landmarks.items()),
+        ("all", *_cells(summary.overall, centred.overall)),
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = [
@@ -28,6 +43,8 @@ def as_table(scores: Sequence[Score], failed_files: int = 0) -> str:
     found = sum(score.found for score in scores)
     total = f"Found {found} of {summary.faces} faces ({summary.found_rate:.1%})"
     lines += ["", total + (f", with a mean error of {summary.mean_mm:.2f} mm." if found else ".")]
+    if found:
+        lines.append(f"With each landmark's mean offset removed, it is {centred.mean_mm:.2f} mm.")
     if failed_files:
         lines.append(f"Files that failed, and are not counted: {failed_files}.")
     if warning := training_warning(scores):
@@ -44,27 +61,35 @@ def training_warning(scores: Sequence[Score]) -> str | None:
     )
 
 
-def _cells(accuracy: Accuracy) -> tuple[str, ...]:
+def _cells(accuracy: Accuracy, centred: Accuracy) -> tuple[str, ...]:
     return (
         str(accuracy.labelled),
         f"{accuracy.found_rate:.1%}",
-        "-" if math.isnan(accuracy.mean_mm) else f"{accuracy.mean_mm:.2f}",
+        _mm(accuracy.mean_mm),
         f"{accuracy.within_5_mm:.1%}",
         f"{accuracy.within_10_mm:.1%}",
+        _mm(centred.mean_mm),
     )
+
+
+def _mm(error_mm: float) -> str:
+    return "-" if math.isnan(error_mm) else f"{error_mm:.2f}"
 
 
 def as_json(scores: Sequence[Score], failed_files: int = 0) -> str:
     """The table's figures and each face's errors. An error that does not exist is null."""
-    summary = summarise(scores)
+    summary, centred = summarise(scores), summarise(without_offsets(scores))
+    overall = _figures(summary.overall, centred.overall)
     report = {
         "version": 1,
         "faces": summary.faces,
         "failed_files": failed_files,
         "learnt_from": sum(score.learnt_from for score in scores),
-        **_finite({"found_rate": summary.found_rate, "mean_mm": summary.mean_mm}),
-        "all": _finite(summary.overall._asdict()),
-        "landmarks": {name: _finite(each._asdict()) for name, each in summary.landmarks.items()},
+        "found_rate": summary.found_rate,
+        "mean_mm": overall["mean_mm"],
+        "offset_removed_mm": overall["offset_removed_mm"],
+        "all": overall,
+        "landmarks": {n: _figures(a, centred.landmarks[n]) for n, a in summary.landmarks.items()},
         "scores": [
             {
                 "source": score.source,
@@ -79,6 +104,10 @@ def as_json(scores: Sequence[Score], failed_files: int = 0) -> str:
         ],
     }
     return json.dumps(report, allow_nan=False)
+
+
+def _figures(accuracy: Accuracy, centred: Accuracy) -> dict[str, float | None]:
+    return _finite(accuracy._asdict() | {"offset_removed_mm": centred.mean_mm})
 
 
 def _finite(numbers: dict[str, float]) -> dict[str, float | None]:

@@ -1,12 +1,14 @@
 """The one definition of a landmark's error, and of a face being found."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
+from depthmark.calibration import Camera
 from depthmark.detectors import LANDMARKS, Face
 from depthmark.tools.labels import LabelledFrame
 
@@ -14,13 +16,19 @@ FOUND_WITHIN_MM = 20.0
 
 
 class Score(NamedTuple):
-    """One labelled face. `errors_mm` has every label, and is infinite for a point not reported."""
+    """One labelled face. `errors_mm` has every label, and is infinite for a point not reported.
+
+    `offsets_mm` leads from each label to its reported point. For a pixel it is (2,), in the upright
+    image plane. Otherwise it is (3,), in the head's frame, or the upright camera's if there is no
+    pose.
+    """
 
     source: str
     frame: int
     subject: str
     errors_mm: dict[str, float]
     learnt_from: bool = False  # the model was trained on this very frame
+    offsets_mm: Mapping[str, np.ndarray] = {}
 
     @property
     def mean_mm(self) -> float:
@@ -63,25 +71,56 @@ class Summary(NamedTuple):
 def score_face(labelled: LabelledFrame, faces: Sequence[Face]) -> Score:
     """Score whichever of the frame's `faces` fits the labels best."""
     frame, subject, labels = labelled
-    errors_mm = min(
-        (landmark_errors_mm(labels, face, frame.camera.fx) for face in faces),
-        key=lambda errors: sum(min(error, FOUND_WITHIN_MM) for error in errors.values()),
-        default=dict.fromkeys(labels, math.inf),
+
+    def score(offsets_mm: dict[str, np.ndarray]) -> Score:
+        errors_mm = dict.fromkeys(labels, math.inf) | _lengths(offsets_mm)
+        return Score(frame.source, frame.index, subject, errors_mm, offsets_mm=offsets_mm)
+
+    return min(
+        (score(_offsets_mm(labels, face, frame.camera)) for face in faces),
+        key=lambda each: sum(min(error, FOUND_WITHIN_MM) for error in each.errors_mm.values()),
+        default=score({}),
     )
-    return Score(frame.source, frame.index, subject, errors_mm)
 
 
-def landmark_errors_mm(labels: dict[str, np.ndarray], face: Face, fx: float) -> dict[str, float]:
-    """The error of a `uv` label is its pixel distance times the nose's depth over `fx`."""
-    errors_mm = dict.fromkeys(labels, math.inf)
+def _offsets_mm(labels: dict[str, np.ndarray], face: Face, camera: Camera) -> dict[str, np.ndarray]:
+    """The offset from a `uv` label is that in pixels times the nose's depth over `fx`."""
+    upright = camera.from_upright
+    head = face.pose.rotation if face.pose else upright
+    offsets_mm = {}
     for name in labels.keys() & face.landmarks.keys():
         label, point = labels[name], face.landmarks[name]
         if len(label) == 3:
-            errors_mm[name] = math.dist(label, point.xyz)
+            offsets_mm[name] = (point.xyz - label) @ head
         else:
             nose = face.landmarks.get("pronasale", point)  # the cascades may not have found it
-            errors_mm[name] = math.dist(label, point.uv) * float(nose.xyz[2]) / fx
-    return errors_mm
+            pixels = (point.uv - label) * (-1 if camera.mirrored else 1, 1)
+            offsets_mm[name] = pixels @ upright[:2, :2] * float(nose.xyz[2]) / camera.fx
+    return offsets_mm
+
+
+def _lengths(offsets_mm: Mapping[str, np.ndarray]) -> dict[str, float]:
+    return {name: math.hypot(*offset) for name, offset in offsets_mm.items()}
+
+
+def without_offsets(scores: Sequence[Score]) -> list[Score]:
+    """`scores`, had each landmark been moved by its mean offset over the faces that were found.
+
+    That takes out a labeller's habits, and so compares detectors fairly. Faces that were not found
+    stay as they are, and so does a landmark with one label, whose offset is all of its error.
+    """
+    samples = defaultdict(list)
+    for score in scores:
+        for name, offset in score.offsets_mm.items() if score.found else ():
+            samples[name, len(offset)].append(offset)
+    means = {kind: np.mean(some, axis=0) if len(some) > 1 else 0 for kind, some in samples.items()}
+
+    def moved(score: Score) -> Score:
+        offsets_mm = {name: mm - means[name, len(mm)] for name, mm in score.offsets_mm.items()}
+        errors_mm = score.errors_mm | _lengths(offsets_mm)
+        return score._replace(errors_mm=errors_mm, offsets_mm=offsets_mm)
+
+    return [moved(score) if score.found else score for score in scores]
 
 
 def summarise(scores: Iterable[Score]) -> Summary:

@@ -21,7 +21,7 @@ from depthmark.tools.labels.plausibility import on_surface, sides_are_swapped
 class LabelledFrame(NamedTuple):
     """One face. A label is (3,), in mm in the frame of `frame.camera`, or (2,), in `frame.depth`.
 
-    That holds for meshes and reprojected grids too, whose frames have lost their placement.
+    A detector's faces are in the same frame, since `frame` has lost any placement and `to_world`.
     """
 
     frame: Frame
@@ -46,7 +46,8 @@ def open_labelled(
             labels = _checked_labels(entry, frame, axes)
         except InputError as error:
             raise InputError(f"{entry.where}: the labels of {file.path} {error}") from None
-        yield LabelledFrame(replace(frame, placement=None), entry.subject, labels)
+        plain = replace(frame, placement=None, camera=replace(frame.camera, to_world=None))
+        yield LabelledFrame(plain, entry.subject, labels)
 
 
 def _frames_with_entries(
@@ -80,9 +81,10 @@ def _checked_labels(entry: Entry, frame: Frame, axes: Axes) -> Points:
             raise InputError("lie where it has no depth; uv is (column, row), in pixels")
         raise InputError(f"lie off its surface; {_hint(entry, frame, in_file_axes)}")
     if sides_are_swapped(labels, frame):
+        picture, side = ("mirrored ", "right") if frame.camera.mirrored else ("", "left")
         raise InputError(
-            "have left and right swapped; they are the subject's, so that in a picture the _right "
-            "points lie on the left"
+            f"have left and right swapped; they are the subject's, so that in a {picture}picture "
+            f"the _right points lie on the {side}"
         )
     return labels
 
@@ -109,6 +111,8 @@ def _hint(entry: Entry, frame: Frame, in_file_axes: bool) -> str:
             return hint
     if frame.mesh_unit:
         return "they must be in the mesh's own coordinates and unit"
+    if frame.camera.to_world:
+        return "they must be millimetres in the frame of the camera's to_world, as records are"
     return (
         "they must be millimetres in the camera's axes (x right, y down, z forward) or, "
         "with --axes file, in the scan file's own"

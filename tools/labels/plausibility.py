@@ -39,8 +39,9 @@ def sides_are_swapped(labels: Points, frame: Frame) -> bool:
         return False
     down = np.mean(below, axis=(0, 1)) - np.mean(eyes, axis=(0, 1))
     leftward = np.mean([left - right for right, left in eyes + below], axis=0)
+    turn = (leftward[0] * down[1] - leftward[1] * down[0]) * (-1 if frame.camera.mirrored else 1)
     # Near a profile the two sides fall on each other, and either order may be right.
-    return bool(leftward[0] * down[1] - leftward[1] * down[0] < -0.3 * (down @ down))
+    return bool(turn < -0.3 * (down @ down))
 
 
 def _paired(feature: str, points: Points) -> bool:
@@ -63,6 +64,8 @@ def _measured_around(uv: np.ndarray, radius: float, frame: Frame) -> np.ndarray:
     (left, top), (right, bottom) = corners
     window = frame.depth[top:bottom, left:right]
     rows, columns = np.nonzero(np.isfinite(window) & (window > 0))
-    z_mm = window[rows, columns] * frame.camera.depth_unit_mm
     pixels = np.column_stack([columns + left, rows + top])
-    return frame.camera.unproject(pixels, z_mm, frame.depth.shape)
+    rays = frame.camera.unproject(pixels, np.ones(len(pixels)), frame.depth.shape)
+    if frame.camera.radial:
+        rays /= np.linalg.norm(rays, axis=1, keepdims=True)
+    return rays * window[rows, columns, None] * frame.camera.depth_unit_mm
