@@ -103,16 +103,16 @@ def find_faces(
                 face.crop = aligned_face(frame.depth, frame.camera, face)
     if frame.placement is None:
         return faces
-    return [_placed(face, frame.placement) for face in faces]
+    return [_placed(face, frame, frame.placement) for face in faces]
 
 
-def _placed(face: Face, placement: Placement) -> Face:
+def _placed(face: Face, frame: Frame, placement: Placement) -> Face:
     """`face`, as the rendering camera saw it, in the input's frame."""
     xyz = np.array([landmark.xyz for landmark in face.landmarks.values()])
     if placement.grid_mm is None:
         uv = np.array([landmark.uv for landmark in face.landmarks.values()])
     else:
-        uv = placement.grid_uv(xyz)
+        uv = placement.grid_uv(frame.camera.from_world(xyz))
     landmarks = {
         name: landmark._replace(xyz=point, uv=pixel)
         for (name, landmark), point, pixel in zip(

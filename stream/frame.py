@@ -8,6 +8,7 @@ import numpy as np
 from depthmark.calibration import Camera
 
 MM_PER_UNIT = {"mm": 1.0, "m": 1000.0, "cm": 10.0, "in": 25.4}
+UNKNOWN_UNIT = "unknown"
 _NEIGHBOURS = 24  # enough to reach across a hole at a pupil
 
 
@@ -16,18 +17,20 @@ class Placement:
     """Where the camera stood that rendered a frame from a mesh or from a grid of points.
 
     A point in that camera's frame is `rotation` (3, 3) @ point + `position_mm` (3,) in the input's.
-    A mesh has a `mesh_unit`, a key of `MM_PER_UNIT`. A grid has `grid_mm` (h, w, 3): its points in
-    the rendering camera's frame, NaN where it has none.
+    A mesh has a `mesh_unit`: a key of `MM_PER_UNIT`, or `UNKNOWN_UNIT`, which was rendered as
+    `assumed_mm`. A grid has `grid_mm` (h, w, 3): its points in the rendering camera's frame, NaN
+    where it has none.
     """
 
     rotation: np.ndarray
     position_mm: np.ndarray
     mesh_unit: str | None = None
     grid_mm: np.ndarray | None = None
+    assumed_mm: float = 1.0
 
     @property
     def mm_per_unit(self) -> float:
-        return MM_PER_UNIT[self.mesh_unit or "mm"]
+        return MM_PER_UNIT.get(self.mesh_unit or "mm", self.assumed_mm)
 
     def to_input(self, xyz_mm: np.ndarray) -> np.ndarray:
         """Points (..., 3) from the rendering camera's frame to the input's frame and unit."""
@@ -88,7 +91,12 @@ class Frame:
 
     def to_camera(self, xyz: np.ndarray) -> np.ndarray:
         """Points (..., 3) of the input's frame, in the frame of `camera`, in millimetres."""
-        return self.placement.to_camera(xyz) if self.placement else self.camera.from_world(xyz)
+        return self.camera.from_world(self.placement.to_camera(xyz) if self.placement else xyz)
+
+    def to_input(self, xyz_mm: np.ndarray) -> np.ndarray:
+        """The inverse of `to_camera`."""
+        xyz_mm = self.camera.in_world(xyz_mm)
+        return self.placement.to_input(xyz_mm) if self.placement else xyz_mm
 
     def pixels(self, xyz: np.ndarray) -> np.ndarray:
         """Where (..., 2) in `depth` points (..., 3) of the input's frame lie."""
@@ -102,8 +110,7 @@ class Frame:
 
     def points(self) -> np.ndarray:
         """Each pixel's point (h, w, 3) in the input's frame, NaN where there is no depth."""
-        points = self.camera.points(self.depth)
-        return self.placement.to_input(points) if self.placement else self.camera.in_world(points)
+        return self.to_input(self.camera.points(self.depth))
 
 
 def _interpolate(keys: np.ndarray, values: np.ndarray, wanted: np.ndarray) -> np.ndarray:

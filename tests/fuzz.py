@@ -6,6 +6,7 @@ The test suite runs the first cases of the same seeded sequence.
 """
 
 import argparse
+import logging
 import os
 import random
 import re
@@ -13,6 +14,7 @@ import tempfile
 import time
 import traceback
 import warnings
+from functools import cache
 from itertools import count
 from pathlib import Path
 
@@ -23,12 +25,14 @@ if __name__ == "__main__":  # before numba loads; the cache would hand back unch
 import numpy as np
 
 from depthmark.calibration import InputError, load_camera
-from depthmark.stream.formats import read_frames
+from depthmark.stream.formats import find_files, read_frames
 from depthmark.stream.formats.bosphorus import read_lm3
 from depthmark.stream.formats.mesh import read_mesh
+from depthmark.stream.formats.xyz import read_points
 from depthmark.tools.labels import read_labels
-from tests.stream.formats import samples
+from tests.stream.formats import bags, samples
 
+STORED = Path(__file__).with_name("stored")
 SLOWEST_S = 2.0
 WORDS = b"0 -1 1 2 65535 4294967296 1e999 1e38 1e-320 nan inf - . e null true [] {} [[ \xff".split()
 WORDS += [b"9" * 500, b"", b"\0", b"\n", b"\xff\xff\xff\x7f", b"\0\0\0\x80", b"\0\0\xc0\x7f"]
@@ -39,6 +43,28 @@ def check_frames(path):
         assert frame.depth.ndim == 2 and frame.depth.dtype in (np.uint16, np.float32)
         assert np.isfinite(frame.depth).all() and (frame.depth >= 0).all()
         frame.camera.centre(frame.depth.shape)
+
+
+def check_recording(path):
+    for frame in read_frames(path):
+        assert frame.depth.ndim == 2 and frame.depth.dtype.kind in "uf"
+        frame.camera.centre(frame.depth.shape)
+
+
+def check_ros_folder(path):
+    """`path` is the folder's metadata."""
+    samples.save(path.with_name("take.mcap"), recordings()["raw.mcap"])
+    find_files([path.parent])
+    check_recording(path.parent)
+
+
+def check_snapshot(path):
+    """`path` is the snapshot's metadata."""
+    check_recording(samples.save(path.with_name("a.raw"), samples.DEPTH.tobytes()))
+
+
+def check_xyz(path):
+    assert read_points(path).shape[1:] == (3,)
 
 
 def check_mesh(path):
@@ -70,6 +96,35 @@ def label_files():
     return {name: text.encode() for name, text in texts.items()}
 
 
+@cache
+def recordings():
+    """Files of each container, and a folder's metadata, by name."""
+    packed = {"/depth/compressedDepth": bags.compressed(), "/camera_info": bags.info()}
+    unnamed = {"/a/image_rect": bags.image(), "/a/camera_info": bags.info()}
+    kinds = {
+        "raw.mcap": {"topics": unnamed},
+        "png.mcap": {"topics": packed},
+        "messages.mcap": {"compression": "MESSAGE"},
+        "whole.mcap.zstd": {"compression": "FILE"},
+        "a.db3": {"storage": "SQLITE3"},
+        "a.bag": {},
+        "lz4.bag": {"compression": "LZ4"},
+        "bz2.bag": {"compression": "BZ2"},
+    }
+    files = {path.name: path.read_bytes() for path in STORED.glob("recording-*.mcap")}
+    for name, options in kinds.items():
+        with tempfile.TemporaryDirectory() as scratch:
+            path = bags.write(Path(scratch, name if ".bag" in name else "take"), **options)
+            files[name] = next(path.glob("take*"), path).read_bytes()
+            if name == "raw.mcap":
+                files["metadata.yaml"] = (path / "metadata.yaml").read_bytes()
+    return files
+
+
+def having(part, files):
+    return {name: data for name, data in files.items() if part in name}
+
+
 def parsers():
     """Each parser's check, and its sound files by name."""
     files, moved = samples.depth_files(), samples.POINTS - (40, 0, 900)
@@ -81,12 +136,21 @@ def parsers():
         "Left mouth corner": (25, -30, 0),
         "Inner left eyebrow": (9, 50, 5),
     }
+    polygons = [range(start, start + 3 + start % 3) for start in range(20)]
+    meshes = samples.mesh_files() | {"mixed.ply": samples.mixed_ply(samples.POINTS[5], polygons)}
+    cloud = samples.xyz(samples.POINTS[5], ";").encode()
+    groups = [
+        (check_frames, files, ("abs", "bnt", "bin", "png", "tif", "npy", "pcd")),
+        (check_mesh, meshes, ("obj", "off", "ply", "stl", "gl")),
+        (check_recording, recordings(), ("mcap", "db3", "bag")),
+    ]
     table = {
-        kind: (check_frames, {name: data for name, data in files.items() if f".{kind}" in name})
-        for kind in ("abs", "bnt", "bin", "png", "tif", "npy", "pcd")
+        kind: (check, having(f".{kind}", sound)) for check, sound, kinds in groups for kind in kinds
     }
     return table | {
-        "mesh": (check_mesh, samples.mesh_files()),
+        "ros-folder": (check_ros_folder, having(".yaml", recordings())),
+        "snapshot": (check_snapshot, {"a_metadata.csv": samples.SNAPSHOT_METADATA.encode()}),
+        "xyz": (check_xyz, {"a.xyz": cloud, "b.xyz": b"x y z\n" + cloud.replace(b".", b",")}),
         "camera": (check_camera, samples.camera_files()),
         "labels": (check_labels, label_files()),
         "lm3": (check_lm3, {"a.lm3": samples.lm3(marks).encode()}),
@@ -134,9 +198,9 @@ def fuzz(parser, seconds, folder):
     check, files = parsers()[parser]
     for name, data in files.items():  # compiles and imports, outside the timing
         check(samples.save(folder / name, data))
-    accepted, faults, end = 0, 0, time.monotonic() + seconds
+    accepted, faults, end = 0, 0, time.process_time() + seconds
     for case in count():
-        if time.monotonic() > end or faults == 5:
+        if time.process_time() > end or faults == 5:
             break
         start = time.process_time()
         try:
@@ -152,8 +216,9 @@ def fuzz(parser, seconds, folder):
 if __name__ == "__main__":
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("parsers", nargs="*", default=list(parsers()))
-    arguments.add_argument("--seconds", type=float, default=60, help="for each parser")
+    arguments.add_argument("--seconds", type=float, default=60, help="of CPU, for each parser")
     chosen = arguments.parse_args()
+    logging.disable()
     with tempfile.TemporaryDirectory() as scratch:
-        total = sum(fuzz(parser, chosen.seconds, Path(scratch)) for parser in chosen.parsers)
+        total = sum(fuzz(name, chosen.seconds, Path(scratch, name)) for name in chosen.parsers)
     raise SystemExit(total > 0)

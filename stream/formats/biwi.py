@@ -24,13 +24,15 @@ def read(path: Path, options: ReadOptions) -> Iterator[Frame]:
 def _unpack(data: bytes) -> np.ndarray:
     check_complete(len(data), _PAIR.size, "bytes of header")
     width, height = _PAIR.unpack_from(data)
+    if not (0 < width < 2**16 and 0 < height < 2**16):
+        raise InputError("not a BIWI depth file, which starts with its width and height")
     check_size(height, width)
     depth = np.zeros(height * width, np.int16)
     at, pixel = _PAIR.size, 0
     while pixel < depth.size and at + _PAIR.size <= len(data):
         empty, full = _PAIR.unpack_from(data, at)
         if min(empty, full) < 0 or not 0 < empty + full <= depth.size - pixel:
-            raise InputError(f"damaged, or not a BIWI depth file: a bad run at byte {at:,}")
+            raise InputError(f"not a BIWI depth file, or one with a bad run at byte {at:,}")
         at += _PAIR.size
         if at + 2 * full > len(data):
             break

@@ -3,6 +3,7 @@
 import re
 import struct
 from collections.abc import Iterator
+from itertools import dropwhile
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +15,10 @@ from depthmark.stream.frame import Frame
 from depthmark.stream.surfaces.grid import Y_UP, grid_frame
 
 _HEADER = struct.Struct("<HHdH")  # rows, columns, background value, length of the name
-_COUNT = struct.Struct("<I")
+_COUNT_BYTES = 4
 _PLANES = 5  # X, Y, Z, and the texture's u and v
 _MOST_LM3_BYTES = 64_000
+_LM3_COUNT = re.compile(r"(\d{1,9}) landmarks\W*")
 _MIDLINE = {"nose tip": "pronasale", "chin middle": "pogonion"}
 _PAIRED = {
     "outer {} eye corner": "exocanthion",
@@ -31,16 +33,15 @@ def read(path: Path, options: ReadOptions) -> Iterator[Frame]:
     with path.open("rb") as file:
         check_complete(size, _HEADER.size, "bytes of header")
         height, width, background, name_bytes = _HEADER.unpack(file.read(_HEADER.size))
-        check_size(height, width, MAX_POINTS)
-        start = file.seek(name_bytes, 1) + _COUNT.size
-        check_complete(size, start, "bytes of header")
-        (count,) = _COUNT.unpack(file.read(_COUNT.size))
-        if count != _PLANES * height * width:
+        start = file.seek(name_bytes, 1) + _COUNT_BYTES
+        count = int.from_bytes(file.read(_COUNT_BYTES), "little")
+        if not count or count != _PLANES * height * width:
             raise InputError(f"not a Bosphorus scan: {count:,} values for {width}x{height} pixels")
+        check_size(height, width, MAX_POINTS)
         check_complete(size, start + 8 * count, "bytes")
         planes = np.fromfile(file, "<f8", 3 * height * width).reshape(3, height, width)
     xyz = planes[:, ::-1]  # the bottom row comes first
-    yield grid_frame(xyz, xyz[2] != background, path, options.camera, Y_UP)
+    yield grid_frame(xyz, xyz[2] != background, path, options.camera, Y_UP, "structured-light")
 
 
 def read_lm3(path: Path) -> dict[str, np.ndarray]:
@@ -62,7 +63,8 @@ def read_lm3(path: Path) -> dict[str, np.ndarray]:
 def _named_points(text: str) -> dict[str, np.ndarray]:
     lines = [" ".join(line.lower().split()) for line in text.splitlines()]
     lines = [line for line in lines if line and not line.startswith("#")]
-    header = re.match(r"(\d{1,9}) landmarks", lines[0]) if lines else None
+    lines = list(dropwhile(lambda line: not _LM3_COUNT.fullmatch(line), lines))  # any information
+    header = _LM3_COUNT.fullmatch(lines[0]) if lines else None
     if header is None:
         raise InputError("not an .lm3 file, which is text that has a line such as '24 landmarks'")
     check_complete(len(lines) - 1, 2 * int(header[1]), "lines of landmarks")

@@ -2,11 +2,12 @@
 
 import struct
 from collections.abc import Iterator
-from io import BufferedReader
+from io import BufferedReader, BytesIO
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from pypcd4.pypcd4 import Encoding, MetaData, _parse_pc_data
+from pypcd4 import Encoding, MetaData, PointCloud
 
 from depthmark.calibration import InputError
 from depthmark.stream.formats.checks import (
@@ -17,10 +18,9 @@ from depthmark.stream.formats.checks import (
     library_errors,
 )
 from depthmark.stream.formats.options import ReadOptions
+from depthmark.stream.formats.points import points_frame
 from depthmark.stream.frame import Frame
-from depthmark.stream.surfaces.grid import grid_frame
 
-_FURTHEST_M = 50  # a typical distance beyond this cannot be a depth camera's, in metres
 _MOST_HEADER_LINES = 100
 _MOST_VALUES_PER_POINT = 10_000
 
@@ -29,18 +29,8 @@ def read(path: Path, options: ReadOptions) -> Iterator[Frame]:
     with library_errors("a PCD file"), path.open("rb") as file:
         header = _header(file)
         xyz = _coordinates(file, header, path.stat().st_size - file.tell())
-    if header.height <= 1:
-        from depthmark.stream.surfaces.viewpoint import surface_frame
-
-        yield surface_frame(xyz.T, np.empty((0, 3), int), path, options)
-        return
-    xyz = xyz.reshape(3, header.height, header.width)
-    with np.errstate(over="ignore", invalid="ignore"):  # a file may hold any bits at all
-        distances = np.abs(xyz).max(axis=0)
-        valid = np.isfinite(distances) & (distances > 0)
-        if np.count_nonzero(distances[valid] < _FURTHEST_M) > valid.sum() / 2:
-            xyz *= 1000
-    yield grid_frame(xyz, valid, path, options.camera)
+    shape = (3, header.height, header.width) if header.height > 1 else (3, -1)
+    yield points_frame(xyz.reshape(shape), path, options, np.array(header.viewpoint[:3]))
 
 
 def _header(file: BufferedReader) -> MetaData:
@@ -50,11 +40,14 @@ def _header(file: BufferedReader) -> MetaData:
         if lines[-1].startswith("DATA"):
             break
     else:
-        raise InputError("cut short, or not a PCD file: its header has no DATA line")
+        raise InputError(
+            "not a point cloud in PCD format, or one cut short: its header has no DATA line"
+        )
     fields = next((line.split()[1:] for line in lines if line.startswith("FIELDS")), [])
     if not {"x", "y", "z"} <= set(fields):
         raise InputError("its FIELDS do not include x, y and z")
-    header = MetaData.parse_header(["COUNT" + " 1" * len(fields), *lines])  # COUNT is optional
+    # COUNT is optional. Version 0.6, which pypcd4 refuses, is 0.7 without VIEWPOINT.
+    header = MetaData.parse_header(["COUNT" + " 1" * len(fields), *lines, "VERSION 0.7"])
     check_limit(header.points, MAX_POINTS, "points")
     check_limit(sum(header.count), _MOST_VALUES_PER_POINT, "values to a point")
     if not header.points or header.points != header.width * max(header.height, 1):
@@ -82,5 +75,6 @@ def _coordinates(file: BufferedReader, header: MetaData, bytes_left: int) -> np.
         if unpacked != promised:
             raise InputError(f"damaged: it unpacks to {unpacked:,} bytes, not {promised:,}")
         file.seek(-8, 1)
-    points = _parse_pc_data(file, header)
+    tidied: Any = BytesIO(header.compose_header().encode() + file.read())
+    points = PointCloud.from_fileobj(tidied).pc_data
     return np.array([points[axis] for axis in "xyz"], np.float32)

@@ -1,47 +1,25 @@
 """The RealSense SDK's recordings, `.bag` and `.db3`, played through the SDK."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Final
 
-from depthmark.calibration import InputError
-from depthmark.stream.clock import Clock
-from depthmark.stream.formats.options import ReadOptions
+from depthmark.calibration import Camera, InputError
 from depthmark.stream.frame import Frame
 from depthmark.stream.sources.realsense import borrow_depth, camera_of, device_ns, new_context, sdk
 
 _WAIT_MS = 20
 _STALLED_WAITS = 500
-_UNCOVERED_S = 0.5  # another stream may start before the depth does, or outlast it
-
-log = logging.getLogger("depthmark")
 
 
-def read(path: Path, options: ReadOptions) -> Iterator[Frame]:
-    scale_from: Final = "camera file" if options.camera else "device"
+def play(path: Path, source: str, camera: Camera | None) -> Iterator[Frame]:
+    scale_from: Final = "camera file" if camera else "device"
     with _playing(path) as (pipeline, playback):
-        index, clock, covered_s = 0, Clock(), 0.0
-        while played := _next_frame(pipeline, playback):
+        for index, played in enumerate(iter(lambda: _next_frame(pipeline, playback), None)):
             depth, times = borrow_depth(played).copy(), (_captured_ns(played), device_ns(played))
-            frame = Frame(
-                depth,
-                options.camera or camera_of(played),
-                str(path),
-                index,
-                *times,
-                scale_from=scale_from,
-            )
-            yield frame
-            index, covered_s = index + 1, clock.tick(frame)
-        length_s = playback.get_duration().total_seconds()
-    if not index:
-        raise InputError("holds no depth frames")
-    if length_s - covered_s > _UNCOVERED_S:  # at a damaged frame, the SDK stops without a word
-        message = "%s may be damaged: its depth ends after %.1f of %.1f s"
-        log.warning(message, path, covered_s, length_s)
+            seen_by = camera or camera_of(played)
+            yield Frame(depth, seen_by, source, index, *times, scale_from=scale_from)
 
 
 @contextmanager
@@ -49,10 +27,6 @@ def _playing(path: Path) -> Iterator[tuple[Any, Any]]:
     """The SDK's pipeline and playback device for the depth in `path`."""
     rs = sdk()
     with ExitStack() as stack:
-        if not path.suffix.islower():  # the SDK goes by the ending, and only in lower case
-            link = Path(stack.enter_context(TemporaryDirectory()), path.name.lower())
-            link.symlink_to(path.resolve())
-            path = link
         try:
             config, pipeline = rs.config(), rs.pipeline(new_context())
             config.enable_device_from_file(str(path), repeat_playback=False)
@@ -64,9 +38,7 @@ def _playing(path: Path) -> Iterator[tuple[Any, Any]]:
             yield pipeline, playback
         except (RuntimeError, TypeError, UnicodeError) as error:
             cause = str(error).rpartition("Reason: ")[2]
-            raise InputError(
-                f"cut short, damaged or not a RealSense recording with depth: {cause:.200}"
-            ) from error
+            raise InputError(f"the RealSense SDK cannot play it: {cause:.200}") from error
 
 
 def _next_frame(pipeline: Any, playback: Any) -> Any | None:

@@ -6,12 +6,12 @@ import threading
 import time
 from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
-from mcap.writer import CompressionType
-from mcap_ros2.writer import Writer
+from mcap.writer import CompressionType, Writer
 
-from depthmark.stream.formats import ros_messages as ros
+from depthmark.stream.formats.ros import own_frames
+from depthmark.stream.formats.ros.messages import definition, encode
 from depthmark.stream.frame import Frame
 from depthmark.stream.output import private_file
 
@@ -110,15 +110,14 @@ class Recorder:
 class _FrameWriter(Writer):
     def __init__(self, file: BinaryIO) -> None:
         super().__init__(file, _CHUNK_BYTES, CompressionType.LZ4)
-        self.add_metadata(ros.METADATA, {"version": ros.VERSION})
-        self._schemas = {
-            kind: self.register_msgdef(kind, ros.DEFINITIONS[kind]) for kind in ros.TOPICS
-        }
+        self.start(profile="ros2")
+        self.add_metadata(own_frames.METADATA, {"version": own_frames.VERSION})
+        self._channel_of = {}
+        for kind, topic in own_frames.TOPICS.items():
+            schema = self.register_schema(kind, "ros2msg", definition(kind).encode())
+            self._channel_of[kind] = self.register_channel(topic, "cdr", schema)
 
     def write_frame(self, frame: Frame, stamp_ns: int) -> None:
-        messages = ros.to_messages(frame, stamp_ns)
-        for kind, topic in ros.TOPICS.items():
-            self.write_message(topic, self._schemas[kind], messages[kind], stamp_ns)
-
-    def flush(self) -> None:
-        self._writer.flush()
+        messages = own_frames.to_messages(frame, stamp_ns)
+        for kind, channel in self._channel_of.items():
+            self.add_message(channel, stamp_ns, cast(bytes, encode(messages[kind])), stamp_ns)

@@ -16,6 +16,7 @@ from depthmark.stream.output import private_file, whole_file
 from depthmark.stream.surfaces.grid import Y_UP
 
 _NO_POINT = -999999.0
+_CAMERA_AXES = "mm, x right, y down, z forward"
 _PNG_UNITS_MM = (0.1, 1.0, 10.0)
 
 
@@ -25,15 +26,22 @@ def write_frame(frame: Frame, path: Path, force: bool = False) -> None:
     if suffix == ".png":
         _write_png(frame.depth, frame.camera, path, force)
     elif placement and placement.grid_mm is not None:  # the input's own points, not a rendering
-        write_points(placement.to_input(placement.grid_mm), path, force)
-    elif placement and suffix != ".ply":  # a mesh's unit and axes are not those of .abs
-        write_points(frame.camera.points(frame.depth), path, force)
-    else:
-        write_points(frame.points(), path, force, frame.mesh_unit)
+        write_points(frame.to_input(placement.grid_mm), path, force, _axes_of(frame))
+    elif suffix == ".ply":
+        write_points(frame.points(), path, force, _axes_of(frame))
+    else:  # .abs is a true picture, in its camera's frame and in millimetres
+        points = frame.camera.points(frame.depth)
+        write_points(points[:, ::-1] if frame.camera.mirrored else points, path, force)
+
+
+def _axes_of(frame: Frame) -> str:
+    if frame.mesh_unit:
+        return f"unit {frame.mesh_unit}, in the source mesh's axes"
+    return "mm, in the world's axes" if frame.camera.to_world else _CAMERA_AXES
 
 
 def write_points(
-    points: np.ndarray, path: Path, force: bool = False, mesh_unit: str | None = None
+    points: np.ndarray, path: Path, force: bool = False, axes: str = _CAMERA_AXES
 ) -> None:
     """Write a grid (h, w, 3) in our axes, NaN where it is empty, as .abs, .abs.gz or .ply."""
     name = path.name.lower()
@@ -41,7 +49,7 @@ def write_points(
         raise InputError(f"{path}: points are written as .abs, .abs.gz or .ply")
     valid = np.isfinite(points[..., 2])
     with whole_file(path, force) as partial:
-        data = _ply(points[valid], mesh_unit) if name.endswith(".ply") else _abs(points, valid)
+        data = _ply(points[valid], axes) if name.endswith(".ply") else _abs(points, valid)
         partial.write_bytes(igzip.compress(data, mtime=0) if name.endswith(".gz") else data)
 
 
@@ -56,10 +64,7 @@ def _abs(points: np.ndarray, valid: np.ndarray) -> bytes:
     return b"".join(lines)
 
 
-def _ply(points: np.ndarray, mesh_unit: str | None) -> bytes:
-    axes = (
-        f"{mesh_unit}, in the source mesh's axes" if mesh_unit else "mm, x right, y down, z forward"
-    )
+def _ply(points: np.ndarray, axes: str) -> bytes:
     header = [
         "ply",
         "format binary_little_endian 1.0",

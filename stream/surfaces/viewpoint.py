@@ -1,199 +1,184 @@
 """Finding the side of a mesh that shows a face, and the unit in which it is as large as one.
 
-Views along the mesh's axes are tried first, then slanting ones. The best face among them gives a
-pose, and the frame is rendered from straight in front of it.
+The best face in a round of views gives a pose, and the frame is rendered from straight in front of
+it. That a face was found says little of the scale, so the unit is judged by the span of its eyes.
 """
 
 import logging
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from functools import cache
-from itertools import product
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from depthmark.calibration import Camera, InputError
+from depthmark.calibration import InputError
 from depthmark.detectors import Detector, Face, Pose
 from depthmark.stream.formats.options import ReadOptions
-from depthmark.stream.frame import MM_PER_UNIT, Frame, Placement
-from depthmark.stream.surfaces.render import render_mesh
-from depthmark.stream.surfaces.virtual_camera import bounds, render_whole
+from depthmark.stream.frame import MM_PER_UNIT, UNKNOWN_UNIT, Frame
+from depthmark.stream.surfaces import views
+from depthmark.stream.surfaces.surface import Surface
 
 log = logging.getLogger("depthmark")
 
-_HEAD_MM = 350.0  # corner to corner, as are the next two
-_SMALLEST_MM, _LARGEST_MM = 110.0, 2400.0  # a child's face alone; a whole person
-_SENSOR_RANGE_MM = (150.0, 6000.0)
-_SEARCH_MM_PER_PIXEL = 2.0
-_DISTANCE_MM = 1000.0
-_PORTRAIT_CAMERA, _PORTRAIT_SHAPE = Camera(1000, 1000), (320, 320)  # 1 mm a pixel
-_PORTRAIT_REACH_MM = 300.0  # from the nose; anything further could only hide the face
-_MOST_LAYERS = 5000  # of triangles over one pixel; each takes time to draw
-_Y_UP = np.diag([1.0, -1, -1])
+# Between the outer corners of the eyes.
+_NEWBORN_MM, _GROWN_MM, _TYPICAL_MM, _WIDEST_MM = 55.0, 78.0, 95.0, 120.0
+_WELL_MEASURED_MM = (82.0, 108.0)  # beyond, a fit leans towards the usual sizes
+_SCANNERS_UNITS = ("mm", "m")  # in any other, a child's face is likelier to be a chance
+_OFFER = "if its scale is arbitrary, as photogrammetry's is, pass --unit unknown"
 
 
 class _Sighting(NamedTuple):
+    """The `faces` in a `frame`, the surest first."""
+
     frame: Frame
     faces: list[Face]
 
-
-@dataclass(frozen=True)
-class _Surface:
-    """`box` (2, 3) holds the corners of `vertices` (n, 3), in the file's unit."""
-
-    vertices: np.ndarray
-    triangles: np.ndarray
-    box: np.ndarray
-    source: str
+    @property
+    def eye_span_mm(self) -> float:
+        left, right = (self.faces[0].landmarks[f"exocanthion_{s}"] for s in ("left", "right"))
+        return float(np.linalg.norm(left.xyz - right.xyz))
 
     @property
-    def size(self) -> float:
-        return float(np.linalg.norm(self.box[1] - self.box[0]))
+    def well_measured(self) -> bool:
+        return _WELL_MEASURED_MM[0] < self.eye_span_mm < _WELL_MEASURED_MM[1]
 
-    def from_outside(self, rotation: np.ndarray, unit: str) -> Frame:
-        """All of it, from a camera that looks along the third column of `rotation`."""
-        radius_mm = self.size / 2 * MM_PER_UNIT[unit]
-        distance_mm = max(_DISTANCE_MM, 2.5 * radius_mm)
-        position_mm = self.box.mean(axis=0) * MM_PER_UNIT[unit] - distance_mm * rotation[:, 2]
-        return self._whole(Placement(rotation, position_mm, unit), distance_mm)
+    @property
+    def head(self) -> Pose:
+        """In the file's frame and unit."""
+        pose, placement = self.faces[0].pose, self.frame.placement
+        assert pose is not None and placement is not None
+        return Pose(placement.rotation @ pose.rotation, placement.to_input(pose.translation))
 
-    def from_origin(self, unit: str) -> Frame:
-        """As the sensor saw it, if these are a sensor's points: z is ahead, or y is up."""
-        rotation = np.eye(3) if self.box[0, 2] > 0 else _Y_UP
-        return self._whole(Placement(rotation, np.zeros(3), unit), self.range_mm(unit))
-
-    def range_mm(self, unit: str) -> float:
-        """How far from the origin it starts along z; 0 if it lies on both sides."""
-        return max(self.box[0, 2], -self.box[1, 2], 0) * MM_PER_UNIT[unit]
-
-    def portrait(self, seen_from: Placement, pose: Pose) -> Frame:
-        """From straight in front of a face that has `pose` in another view."""
-        rotation = seen_from.rotation @ pose.rotation
-        nose_mm = seen_from.rotation @ pose.translation + seen_from.position_mm
-        placement = Placement(
-            rotation, nose_mm - _DISTANCE_MM * rotation[:, 2], seen_from.mesh_unit
-        )
-        vertices_mm = placement.to_camera(self.vertices)
-        near = np.linalg.norm(vertices_mm - (0, 0, _DISTANCE_MM), axis=1) < _PORTRAIT_REACH_MM
-        a, b, c = near.take(self.triangles).T
-        triangles = self.triangles.compress(a | b | c, axis=0)
-        depth = render_mesh(vertices_mm, triangles, _PORTRAIT_CAMERA, _PORTRAIT_SHAPE)
-        return Frame(depth, _PORTRAIT_CAMERA, self.source, placement=placement)
-
-    def _whole(self, placement: Placement, distance_mm: float) -> Frame:
-        vertices_mm = placement.to_camera(self.vertices)
-        depth, camera = render_whole(
-            vertices_mm, self.triangles, distance_mm / _SEARCH_MM_PER_PIXEL
-        )
-        return Frame(depth, camera, self.source, placement=placement)
+    @property
+    def frontality(self) -> float:
+        """Larger for a surer face that is more nearly upright and frontal."""
+        face = self.faces[0]
+        assert face.pose is not None
+        return face.confidence * np.trace(self.frame.camera.from_upright.T @ face.pose.rotation)
 
 
 def surface_frame(
-    vertices: np.ndarray, triangles: np.ndarray, path: Path, options: ReadOptions
+    vertices: np.ndarray,
+    triangles: np.ndarray,
+    path: Path,
+    options: ReadOptions,
+    viewpoint: np.ndarray | None = None,
 ) -> Frame:
-    """A range image of the face on a mesh, or on a cloud, which has no `triangles`."""
-    surface = _surface(vertices, triangles, path)
-    detector, first = Detector(options.model), None
-    for views in _rounds(surface):
-        sightings: list[_Sighting] = []
-        for frame in views:
-            first = first or frame
-            sightings += _sightings(frame, detector)
-        for sighting in sorted(sightings, key=_frontality, reverse=True):
-            if closer := _closer_look(surface, sighting, detector):
-                return closer
-    doubt = f"it measures {surface.size:.4g} from corner to corner"
-    if first is None:
-        raise InputError(f"its unit is in doubt: {doubt}, which is no head in mm, cm, m or inches")
-    log.warning(f"{path}: no face from any side, in mm, cm, m or inches; {doubt}")
-    return first
+    """A range image of the face on a mesh, or on a cloud, which has no `triangles`.
 
-
-def _surface(vertices: np.ndarray, triangles: np.ndarray, path: Path) -> _Surface:
-    sound = (np.abs(vertices) < 1e12).all(axis=1)
-    if len(triangles):
-        triangles = triangles[sound[triangles].all(axis=1)]
-        vertices = np.where(sound[:, None], vertices, np.nan)
+    `viewpoint` (3,) is where the file says that its sensor stood.
+    """
+    surface, unknown = Surface.of(vertices, triangles, path), options.unit == UNKNOWN_UNIT
+    units = [] if unknown else [options.unit] if options.unit else list(MM_PER_UNIT)
+    sensors = (
+        [np.zeros(3)] if viewpoint is None or not viewpoint.any() else [viewpoint, np.zeros(3)]
+    )
+    rounds = chain(
+        views.at_scales(surface, [MM_PER_UNIT[unit] for unit in units], sensors),
+        views.at_any_scale(surface),  # if only to say what is wrong
+    )
+    search = _Search(surface, Detector(options.model), rescale=unknown)
+    if (found := search.first_face(rounds)) is None:
+        frame, unit = _without_a_face(surface, search.first_view, units)
+    elif unknown:
+        log.warning(
+            "With --unit unknown, positions are in each file's own coordinates, not millimetres; "
+            "error_mm and crops are for a face of typical size."
+        )
+        frame, unit = found.frame, UNKNOWN_UNIT
     else:
-        from depthmark.stream.surfaces.cloud import triangulate
-
-        vertices, triangles = triangulate(vertices[sound & vertices.any(axis=1)].astype(float))
-    if not len(triangles):
-        raise InputError("it has too few valid points to make a surface")
-    used = np.bincount(triangles.ravel(), minlength=len(vertices)) > 0
-    triangles = (np.cumsum(used) - 1).astype(np.int32)[triangles]
-    surface = _Surface(vertices[used], triangles, bounds(vertices[used]), str(path))
-    corners = surface.vertices[triangles[:: len(triangles) // 10_000 + 1]]
-    spans = np.ptp(corners, axis=1).max(axis=1).clip(max=surface.size)
-    if np.mean(spans**2) * len(triangles) > _MOST_LAYERS * surface.size**2:
-        raise InputError("damaged: its triangles criss-cross it, and do not make a surface")
-    return surface
+        unit = _unit(found.eye_span_mm / found.frame.mm_per_unit, units, path)
+        frame = search.at_scale(found, MM_PER_UNIT[unit])
+    assert frame.placement is not None
+    camera = replace(frame.camera, sensor=options.camera.sensor if options.camera else None)
+    return replace(frame, camera=camera, placement=replace(frame.placement, mesh_unit=unit))
 
 
-def _rounds(surface: _Surface) -> Iterator[Iterable[Frame]]:
-    """Sets of views, the likeliest first."""
-    sizes_mm = {unit: surface.size * mm for unit, mm in MM_PER_UNIT.items()}
-    units = [unit for unit, mm in sizes_mm.items() if _SMALLEST_MM < mm < _LARGEST_MM]
-    units.sort(key=lambda unit: abs(np.log(sizes_mm[unit] / _HEAD_MM)))
-    square, slanting = _rotations()
+def _unit(eye_span: float, units: list[str], path: Path) -> str:
+    """The one of `units` in which a person has that span. A lone one is the user's word."""
     for unit in units:
-        yield (surface.from_outside(rotation, unit) for rotation in square)
-    nearest_mm, furthest_mm = _SENSOR_RANGE_MM
-    for unit in ("mm", "m", "cm"):
-        if nearest_mm < surface.range_mm(unit) < furthest_mm and sizes_mm[unit] > _SMALLEST_MM:
-            yield [surface.from_origin(unit)]
-    for unit in units:
-        yield (surface.from_outside(rotation, unit) for rotation in slanting)
+        span_mm, stated = eye_span * MM_PER_UNIT[unit], len(units) == 1
+        if _GROWN_MM <= span_mm <= _WIDEST_MM or (stated and _NEWBORN_MM <= span_mm < _GROWN_MM):
+            return unit
+        if _NEWBORN_MM <= span_mm < _GROWN_MM:
+            child = f"the face is a small child's, with an eye span of {span_mm:.0f} mm"
+            if unit not in _SCANNERS_UNITS:
+                raise InputError(f"its unit is in doubt: with --unit {unit}, {child}; {_OFFER}")
+            log.warning("%s: taken to be in %s, so %s; %s", path, unit, child, _OFFER)
+            return unit
+    fitting = [u for u, mm in MM_PER_UNIT.items() if _NEWBORN_MM <= eye_span * mm <= _WIDEST_MM]
+    raise InputError(
+        f"its unit is in doubt: its face has an eye span of {eye_span:.3g}, which no person has in "
+        f"{_listed(units)}; {f'it fits --unit {fitting[0]}, or ' if fitting else ''}{_OFFER}"
+    )
 
 
-@cache
-def _rotations() -> tuple[list[np.ndarray], list[np.ndarray]]:
-    """Cameras along the 6 axes; and in a cube's 26 directions, also rolled by 45 degrees."""
-    square: list[np.ndarray] = []
-    slanting: list[np.ndarray] = []
-    for line in product((0, -1, 1), repeat=3):
-        if any(line):
-            ahead = np.array(line) / np.linalg.norm(line)
-            right = np.cross((0, -1, 0) if line[0] or line[2] else (0, 0, 1), ahead)
-            right /= np.linalg.norm(right)
-            down = np.cross(ahead, right)
-            on_axis = np.count_nonzero(line) == 1
-            (square if on_axis else slanting).append(np.column_stack([right, down, ahead]))
-            rolled = np.array([right + down, down - right]) / np.sqrt(2)
-            slanting.append(np.column_stack([*rolled, ahead]))
-    return square, slanting
+def _without_a_face(surface: Surface, view: Frame, units: list[str]) -> tuple[Frame, str]:
+    """The first `view` that was tried, and its unit."""
+    size = f"it measures {surface.size:.4g} from corner to corner"
+    if not units:
+        log.warning("%s: no face from any side, at any scale", surface.source)
+        return view, UNKNOWN_UNIT
+    tried = _listed(units)
+    unit = next((unit for unit in units if MM_PER_UNIT[unit] == view.mm_per_unit), None)
+    if unit is None:
+        raise InputError(f"its unit is in doubt: {size}, which is no head in {tried}; {_OFFER}")
+    log.warning("%s: no face from any side, in %s; %s; %s", surface.source, tried, size, _OFFER)
+    return view, unit
 
 
-def _sightings(frame: Frame, detector: Detector) -> Iterator[_Sighting]:
-    """What the view shows in each of its four quarter turns."""
-    for rotate in (0, 90, 180, 270):
-        turned = replace(frame, camera=replace(frame.camera, rotate=rotate))
-        if faces := _faces(turned, detector):
-            yield _Sighting(turned, faces)
+def _listed(units: list[str]) -> str:
+    return " or ".join(filter(None, [", ".join(units[:-1]), units[-1]]))
 
 
-def _frontality(sighting: _Sighting) -> float:
-    """Larger for a surer face that is more nearly upright and frontal."""
-    face = sighting.faces[0]
-    assert face.pose is not None
-    return face.confidence * np.trace(sighting.frame.camera.from_upright.T @ face.pose.rotation)
+class _Search:
+    """With `rescale`, a face is always brought to the typical size, so that no scale matters."""
 
+    def __init__(self, surface: Surface, detector: Detector, rescale: bool) -> None:
+        self._surface, self._detector, self._rescale = surface, detector, rescale
+        self._first_views: list[Frame] = []
 
-def _closer_look(surface: _Surface, sighting: _Sighting, detector: Detector) -> Frame | None:
-    """The frame to use, or None if what was sighted is no face from the front."""
-    frame, faces = sighting
-    if len(faces) > 1:  # a portrait would leave the others out
-        return frame
-    for _ in range(2):
-        assert frame.placement is not None and faces[0].pose is not None
-        frame = surface.portrait(frame.placement, faces[0].pose)
-        if not (faces := _faces(frame, detector)):
-            return None
-    return frame
+    @property
+    def first_view(self) -> Frame:
+        return self._first_views[0]
 
+    def first_face(self, rounds: Iterable[views.Round]) -> _Sighting | None:
+        for frames in rounds:
+            sightings = [sighting for frame in frames for sighting in self._in_each_turn(frame)]
+            for sighting in sorted(sightings, key=lambda each: each.frontality, reverse=True):
+                if closer := self._closer_look(sighting):
+                    return closer
+        return None
 
-def _faces(frame: Frame, detector: Detector) -> list[Face]:
-    faces = detector.detect(frame.depth, frame.camera)
-    return sorted(faces, key=lambda face: face.confidence, reverse=True)
+    def at_scale(self, sighting: _Sighting, scale: float) -> Frame:
+        if sighting.frame.mm_per_unit == scale:
+            return sighting.frame
+        return self._surface.portrait(sighting.head, scale)
+
+    def _in_each_turn(self, frame: Frame) -> Iterator[_Sighting]:
+        self._first_views = self._first_views or [frame]
+        for rotate in (0, 90, 180, 270):
+            if sighting := self._look(replace(frame, camera=replace(frame.camera, rotate=rotate))):
+                yield sighting
+
+    def _closer_look(self, sighting: _Sighting) -> _Sighting | None:
+        """From the front, at a size that is measured well. None if that shows no face."""
+        if len(sighting.faces) > 1 and _GROWN_MM < sighting.eye_span_mm < _WIDEST_MM:
+            return sighting  # a portrait would leave the others out
+        for look in range(4):
+            scale, resize = sighting.frame.mm_per_unit, self._rescale or not sighting.well_measured
+            if look >= 2 and not resize:
+                break
+            scale *= _TYPICAL_MM / sighting.eye_span_mm if resize else 1
+            closer = self._look(self._surface.portrait(sighting.head, scale))
+            if closer is None:
+                return None
+            sighting = closer
+        return sighting if sighting.well_measured else None
+
+    def _look(self, frame: Frame) -> _Sighting | None:
+        faces = self._detector.detect(frame.depth, frame.camera)
+        faces.sort(key=lambda face: face.confidence, reverse=True)
+        return _Sighting(frame, faces) if faces else None

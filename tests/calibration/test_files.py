@@ -2,6 +2,7 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from depthmark.calibration import Camera, InputError, camera_json, load_camera
@@ -10,7 +11,9 @@ from tests.stream.formats.samples import (
     CAMERA_JSON,
     CAMERA_MATRIX,
     CAMERA_YAML,
+    OPENCV_YAML,
     camera_files,
+    npy,
     save,
 )
 
@@ -47,6 +50,11 @@ def with_keys(**keys):
         ("c.yaml", CAMERA_YAML, LENS),
         ("c.yml", ECHOED, LENS),
         ("c.yaml", CAMERA_YAML + "rotate: 90\n", replace(LENS, rotate=90)),
+        ("c.yml", ECHOED.replace("x: 0", "x: 2"), replace(LENS, fx=250, cx=7.125, width=16)),
+        ("c.yml", OPENCV_YAML, replace(CAMERA, distortion=LENS.distortion)),
+        ("c.json", camera_files()["parameters.json"], SIZED),
+        ("c.npy", camera_files()["matrix.npy"], CAMERA),
+        ("c.json", with_keys(model="distortion.brown_conrady", coeffs=[0] * 5), CAMERA),
         ("c.txt", CAMERA_MATRIX, CAMERA),
         ("c.csv", "\ufeff# K\r\n500,0,14.25\r\n\r\n0,\t510,12.5\r\n0,0,1", CAMERA),
         ("c.json", "[[500, 0, 14.25], [0, 510, 12.5], [0, 0, 1]]", CAMERA),
@@ -69,7 +77,16 @@ def test_every_kind_of_camera_file_is_read(tmp_path, name, text, camera):
         ("c.json", '{"fx": 5, "fy": 5, "fx": 6}', "given twice"),
         ("c.json", "[" * 50_000, "not valid JSON"),
         ("c.json", " " * 100_000, "over 64,000 bytes"),
-        ("c.yaml", CAMERA_YAML.replace("plumb_bob", "equidistant"), "equidistant"),
+        ("c.json", with_keys(mirror=True), "did you mean 'mirrored'"),
+        ("c.json", with_keys(mirrored="no"), "true or false"),
+        ("c.yaml", CAMERA_YAML.replace("plumb_bob", "fov"), "'fov' is not OpenCV's"),
+        ("c.yaml", CAMERA_YAML.replace("plumb_bob", "equidistant"), "fisheye.*equidistant"),
+        ("c.yml", OPENCV_YAML + "fisheye_model: 1", "fisheye"),
+        ("c.json", with_keys(model="distortion.kannala_brandt4", coeffs=[0] * 5), "kannala"),
+        ("c.json", with_keys(model=3), "fisheye"),
+        ("c.json", with_keys(distortion_model="F-Theta"), "fisheye"),
+        ("c.json", with_keys(camera_model="OPENCV_FISHEYE"), "fisheye"),
+        ("c.npy", npy(np.eye(4)), "9 numbers"),
         ("c.txt", CAMERA_MATRIX.replace(".", ","), "9 numbers"),
         ("c.txt", "1 2 3 4 5 6 7 8 9", "looks like"),
     ],
@@ -80,9 +97,19 @@ def test_a_bad_camera_file_is_named_with_the_cause(tmp_path, name, text, cause):
         load_camera(save(tmp_path / name, text))
 
 
-def test_what_is_written_is_read_back(tmp_path):
-    camera = replace(LENS, rotate=270, depth_unit_mm=0.125)
-    assert load_camera(save(tmp_path / "c.json", camera_json(camera, note="desk"))) == camera
+def test_unknown_keys_get_one_warning_but_not_in_another_programs_file(tmp_path, caplog):
+    load_camera(save(tmp_path / "c.yaml", CAMERA_YAML))
+    assert load_camera(save(tmp_path / "c.json", with_keys(serial="x", sensor_id=7))) == CAMERA
+    (warning,) = caplog.messages
+    assert "c.json" in warning and "'sensor_id', 'serial'" in warning
+
+
+def test_what_is_written_is_read_back(tmp_path, caplog):
+    to_world = [[0.866, -0.5, 0, 10], [0.5, 0.866, 0, 20], [0, 0, 1, 30], [0, 0, 0, 1]]
+    camera = replace(LENS, rotate=270, depth_unit_mm=0.125, sensor="stereo", to_world=to_world)
+    camera = replace(camera, mirrored=True, radial=True)
+    assert load_camera(save(tmp_path / "c.json", camera_json(camera, wall={"frames": 3}))) == camera
+    assert not caplog.messages
 
 
 def test_a_stored_file_of_version_1_still_opens():

@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 from depthmark.calibration import Camera, InputError
 from depthmark.detectors import LANDMARKS, Detector, Tracker
 from depthmark.stream import Frame, find_faces
+from depthmark.stream.formats import ReadOptions
 from depthmark.stream.frame import MM_PER_UNIT
 from tests.scenes import shot, sitter
 from tests.stream.formats import samples
@@ -34,8 +35,10 @@ def scan():
     return CAMERA.points(depth), *detector().detect(depth, CAMERA)
 
 
-def only_face(path):
-    frame = pickle.loads(pickle.dumps(read_one(path)))  # as it comes from the acquisition process
+def only_face(path, options=None):
+    frame = pickle.loads(
+        pickle.dumps(read_one(path, options))
+    )  # as it comes from the acquisition process
     (face,) = find_faces(frame, detector())
     return frame, face
 
@@ -68,15 +71,51 @@ def test_a_grid_with_another_origin_keeps_that_origin_and_its_own_pixels(tmp_pat
     assert turn.T @ face.pose.rotation == pytest.approx(expected.pose.rotation, abs=0.05)
 
 
-def head_file(path, turn=Y_UP, unit="mm", cloud=False):
+BODY_AXES = np.array([[0.0, 0, 1], [-1, 0, 0], [0, -1, 0]])  # ROS's: x ahead, y left, z up
+
+
+@cache
+def room():
+    """The points (h, w, 3) of a person before a wide wall."""
+    camera = Camera(260, 260)
+    depth = shot(sitter(0, (60, 10, 600)), camera=camera, shape=(150, 260), wall_mm=2500).depth
+    return camera.points(depth)
+
+
+@pytest.mark.parametrize("organised", [True, False])
+@pytest.mark.parametrize("aside_mm", [0, 1000])
+def test_a_room_in_body_axes_is_seen_from_where_its_sensor_stood(tmp_path, organised, aside_mm):
+    points = (room() @ BODY_AXES.T + (0, aside_mm, 0)) / 1000
+    data = samples.pcd(points if organised else points.reshape(-1, 3))
+    data = data.replace(b"VIEWPOINT 0.0 0.0", b"VIEWPOINT 0.0 %g" % (aside_mm / 1000))
+    frame, face = only_face(save(tmp_path / "a.pcd", data))
+    nose_mm = face.landmarks["pronasale"].xyz * frame.mm_per_unit
+    assert nose_mm == pytest.approx([600, aside_mm - 60, -10], abs=4)
+
+
+def test_a_grid_in_other_axes_takes_its_mirroring_and_mounting_from_a_named_camera(tmp_path):
+    to_world = np.array([[0, -1, 0, 5], [1, 0, 0, 0], [0, 0, 1, 1500], [0, 0, 0, 1]])
+    path = save(tmp_path / "a.npy", samples.npy(room() @ BODY_AXES.T))
+    _, plain = only_face(path)
+    save(path, samples.npy(room()[:, ::-1] @ BODY_AXES.T))
+    frame, face = only_face(path, Camera(1, 1, mirrored=True, to_world=to_world))
+    expected = column(plain) @ to_world[:3, :3].T + to_world[:3, 3]
+    assert frame.camera.to_world and mean_distance(column(face), expected) < 0.05
+    assert mean_distance(column(face, "uv"), column(plain, "uv") * (-1, 1) + (259, 0)) < 0.05
+
+
+def head_file(path, turn=Y_UP, unit="mm", cloud=False, size=1):
     """Saves a head mesh. Returns what takes the file's points back into the head's frame."""
     offset_mm, surface = (20, -300, 50), sitter(2, at=(0, 0, 0)).surface
-    vertices = (surface.vertices + offset_mm) @ turn.T / MM_PER_UNIT[unit]
+    vertices = size * (surface.vertices + offset_mm) @ turn.T / MM_PER_UNIT[unit]
     mesh = trimesh.Trimesh(vertices, surface.triangles, process=False)
     if cloud:
         mesh = trimesh.PointCloud(trimesh.sample.sample_surface(mesh, 30_000, seed=0)[0])
-    mesh.export(path)
-    return lambda xyz: xyz * MM_PER_UNIT[unit] @ turn - offset_mm
+    data = (
+        samples.npy(mesh.vertices) if path.suffix == ".npy" else samples.mesh(path.suffix[1:], mesh)
+    )
+    save(path, data)
+    return lambda xyz: xyz * MM_PER_UNIT[unit] @ turn / size - offset_mm
 
 
 @pytest.fixture(scope="module")
@@ -97,7 +136,10 @@ def test_a_mesh_gives_its_landmarks(head_points):
         ("a.stl", "cm", (0, 90, 180), 0.3),
         ("a.ply", "in", (180, 0, 90), 0.3),
         ("a.ply", "mm", (130, 40, 50), 1.0),
+        ("a.glb", "m", (0, 0, 0), 0.3),
         ("cloud.ply", "m", (0, 180, 0), 1.5),
+        ("cloud.xyz", "cm", (0, 0, 0), 1.5),
+        ("cloud.npy", "mm", (0, 0, 0), 1.5),
     ],
 )
 def test_unit_and_axes_do_not_change_them(tmp_path, head_points, name, unit, angles, tolerance_mm):
@@ -108,6 +150,41 @@ def test_unit_and_axes_do_not_change_them(tmp_path, head_points, name, unit, ang
     assert mean_distance(to_head(column(face)), head_points) < tolerance_mm
     assert face.pose.translation == pytest.approx(face.landmarks["pronasale"].xyz, abs=1e-3)
     assert face.pose.rotation == pytest.approx(turn, abs=0.15)
+
+
+@pytest.mark.parametrize("size", [0.0003, 0.02, 0.026, 0.4, 2.5])
+def test_an_arbitrary_scale_is_never_guessed_but_is_searched_for(tmp_path, head_points, size):
+    turn = Rotation.from_euler("xyz", (130, 40, 50), degrees=True).as_matrix()
+    to_head = head_file(path := tmp_path / "a.ply", turn, size=size)
+    with pytest.raises(InputError, match=r"unit is in doubt.*--unit unknown"):
+        read_one(path)
+    frame, face = only_face(path, ReadOptions(unit="unknown"))
+    assert frame.mesh_unit == "unknown"
+    assert mean_distance(to_head(column(face)), head_points) < 1
+
+
+def test_a_named_unit_may_make_a_child_but_no_impossible_face(tmp_path, head_points):
+    to_head = head_file(path := tmp_path / "a.ply", unit="cm", size=0.75)
+    _, face = only_face(path, ReadOptions(unit="cm"))
+    assert mean_distance(to_head(column(face)), head_points) < 4
+    with pytest.raises(InputError, match="no person has in m; it fits --unit cm"):
+        read_one(path, ReadOptions(unit="m"))
+
+
+def test_the_face_is_found_on_a_whole_body_with_its_arms_out(tmp_path, head_points):
+    surface = sitter(2, at=(0, 0, 0)).surface
+    parts = [trimesh.Trimesh(surface.vertices, surface.triangles)]
+    for extents, middle in [((380, 1550, 220), (0, 950, 130)), ((1900, 90, 90), (0, 260, 130))]:
+        parts.append(trimesh.creation.box(extents).subdivide_to_size(60).apply_translation(middle))
+    body = trimesh.util.concatenate(parts).apply_scale(0.001)
+    frame, face = only_face(save(tmp_path / "a.ply", samples.mesh("ply", body)))
+    assert frame.mesh_unit == "m" and mean_distance(1000 * column(face), head_points) < 0.5
+
+
+def test_the_named_model_is_the_one_that_seeks_the_view(tmp_path):
+    head_file(tmp_path / "a.ply")
+    with pytest.raises(InputError, match=r"absent\.npz"):
+        read_one(tmp_path / "a.ply", ReadOptions(model=tmp_path / "absent.npz"))
 
 
 def test_a_sensors_cloud_of_a_room_gives_every_face(tmp_path):

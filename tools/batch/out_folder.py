@@ -37,8 +37,8 @@ def output_names(paths: Sequence[Path]) -> list[Path]:
     """
     paths = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100 (links stay as named)
     try:
-        root = os.path.commonpath([path.parent for path in paths if path.is_file()])
-        full = [path.relative_to(root) if path.is_file() else Path(path.name) for path in paths]
+        root = os.path.commonpath([path.parent for path in paths if path.exists()])
+        full = [path.relative_to(root) if path.exists() else Path(path.name) for path in paths]
     except (ValueError, OSError):  # no file is there, or they are on several drives
         full = [Path(path.name) for path in paths]
     short = [path.parent / stem(path) for path in full]

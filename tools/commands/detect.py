@@ -23,6 +23,8 @@ from depthmark.tools.commands.options import (
     PointsOption,
     RotateOption,
     SchedulerOption,
+    TopicOption,
+    UnitOption,
     read_options,
 )
 
@@ -51,6 +53,8 @@ def detect(
     model: ModelOption = None,
     camera: CameraOption = None,
     rotate: RotateOption = None,
+    unit: UnitOption = None,
+    topic: TopicOption = None,
     points: PointsOption = None,
     method: MethodOption = Method.FIT,
     jobs: JobsOption = None,
@@ -77,7 +81,7 @@ def detect(
     workers = Workers(1 if track else jobs, scheduler, show_progress=not sys.stdout.isatty())
     choice = DetectorChoice(model and workers.reachable(model), tuple(points or ()), method.value)
     landmark_names = choice.detector().landmark_names
-    options = read_options(camera, rotate, model)
+    options = read_options(camera, rotate, unit, topic, model)
     sequence = Finder(choice.detector(), track=True, fps=fps) if track else None
     files = find_files(paths)
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -16,6 +16,8 @@ from depthmark.tools.commands.options import (
     PathsArgument,
     RotateOption,
     SchedulerOption,
+    TopicOption,
+    UnitOption,
     read_options,
 )
 
@@ -39,6 +41,8 @@ def export(
     model: ModelOption = None,
     camera: CameraOption = None,
     rotate: RotateOption = None,
+    unit: UnitOption = None,
+    topic: TopicOption = None,
     jobs: JobsOption = None,
     scheduler: SchedulerOption = None,
     force: ForceOption = False,
@@ -54,7 +58,7 @@ def export(
     choice = DetectorChoice(model and workers.reachable(model)) if aligned else None
     if choice:
         choice.detector()  # a bad model is reported once, not for each file
-    options = read_options(camera, rotate, model)
+    options = read_options(camera, rotate, unit, topic, model)
     files = find_files(paths)
     written, faceless, example = 0, 0, ""
     with out_folder(out, files, force) as folder:

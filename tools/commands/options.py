@@ -26,6 +26,14 @@ class Preset(StrEnum):
     MEDIUM_DENSITY = "medium-density"
 
 
+class Unit(StrEnum):
+    MM = "mm"
+    CM = "cm"
+    M = "m"
+    IN = "in"
+    UNKNOWN = "unknown"
+
+
 class Resolution(NamedTuple):
     width: int
     height: int
@@ -68,6 +76,16 @@ ModelOption = Annotated[
 CameraOption = Annotated[
     Path | None, typer.Option("--camera", help="A camera file, in place of the frames' own.")
 ]
+UnitOption = Annotated[
+    Unit | None,
+    typer.Option(
+        "--unit",
+        help="A mesh's or cloud's unit; unknown searches for its scale. [default: by its face]",
+    ),
+]
+TopicOption = Annotated[
+    str | None, typer.Option("--topic", metavar="NAME", help="The depth topic of a ROS recording.")
+]
 PointsOption = Annotated[
     list[str] | None,
     typer.Option("--points", help="A further set of landmarks: ibug68 or discovered."),
@@ -107,11 +125,17 @@ SchedulerOption = Annotated[
 
 
 def read_options(
-    camera: Path | None, rotate: int | None, model: Path | None = None
+    camera: Path | None,
+    rotate: int | None,
+    unit: Unit | None,
+    topic: str | None,
+    model: Path | None,
 ) -> "ReadOptions":
     """The options that say how files are read, as one value that any worker can use."""
     from depthmark.calibration import load_camera
     from depthmark.stream.formats import ReadOptions
 
     given_camera = load_camera(camera) if camera else None
-    return ReadOptions(given_camera, rotate, model=model and model.absolute())
+    return ReadOptions(
+        given_camera, rotate, unit.value if unit else None, topic, model and model.absolute()
+    )

@@ -29,6 +29,35 @@ distortion_coefficients:
   cols: 5
   data: [0.1, -0.05, 1e-05, 0, 0]
 """
+OPENCV_YAML = """%YAML:1.0
+---
+cameraMatrix: !!opencv-matrix
+   rows: 3
+   cols: 3
+   dt: d
+   data: [ 500., 0., 1.4250000000000000e+01, 0., 510.,
+       12.5, 0., 0., 1. ]
+dist_coeffs: !!opencv-matrix
+   rows: 5
+   cols: 1
+   dt: d
+   data: [ 1.0000000000000001e-01, -0.05, 1e-05, 0., 0. ]
+"""
+SNAPSHOT_METADATA = """Frame Info: \nType,Depth
+Format,Z16
+Frame Number,812
+Timestamp (ms),1700000000123.25
+Resolution x,32
+Resolution y,24
+Bytes per pixel,2
+
+Intrinsic:,
+Fx,500.000000
+Fy,510.000000
+PPx,14.250000
+PPy,12.500000
+Distorsion,Brown Conrady
+"""
 
 
 def bump():
@@ -92,9 +121,29 @@ def npy(array=DEPTH):
     return file.getvalue()
 
 
+def xyz(points=POINTS[DEPTH > 0], separator=" "):
+    return "".join(separator.join(f"{each:.4f}" for each in point) + "\n" for point in points)
+
+
+def mixed_ply(vertices, polygons, order="<"):
+    header = (
+        f"ply\nformat binary_{'little' if order == '<' else 'big'}_endian 1.0\n"
+        f"element vertex {len(vertices)}\nproperty double x\nproperty double y\nproperty double z\n"
+        f"element face {len(polygons)}\nproperty list uchar uint vertex_indices\n"
+        "property uchar red\nend_header\n"
+    )
+    faces = (struct.pack(f"{order}B{len(each)}IB", len(each), *each, 255) for each in polygons)
+    return header.encode() + np.array(vertices, f"{order}f8").tobytes() + b"".join(faces)
+
+
 def mesh(kind, surface=None, **options):
     data = (surface or trimesh.creation.icosphere(1, 100)).export(file_type=kind, **options)
     return data.encode() if isinstance(data, str) else data
+
+
+def mesh_of_gltf(**options):
+    """The files of a scene, by name."""
+    return trimesh.exchange.gltf.export_gltf(trimesh.creation.icosphere(1, 100).scene(), **options)
 
 
 def depth_files():
@@ -110,6 +159,7 @@ def depth_files():
         "ascii.pcd": pcd(encoding=Encoding.ASCII),
         "binary.pcd": pcd(encoding=Encoding.BINARY),
         "packed.pcd": pcd(),
+        "grid.npy": npy(POINTS / 1000),
     }
 
 
@@ -119,6 +169,9 @@ def mesh_files():
         "a.obj": mesh("obj"),
         "ascii.ply": mesh("ply", encoding="ascii"),
         "binary.ply": mesh("ply"),
+        "a.off": mesh("off"),
+        "a.glb": mesh("glb"),
+        "a.gltf": mesh_of_gltf(embed_buffers=True)["model.gltf"],
         "ascii.stl": mesh("stl_ascii"),
         "binary.stl": mesh("stl"),
     }
@@ -130,6 +183,9 @@ def camera_files():
         "ours.json": CAMERA_JSON.encode(),
         "open3d.json": json.dumps(open3d).encode(),
         "ros.yaml": CAMERA_YAML.encode(),
+        "opencv.yml": OPENCV_YAML.encode(),
+        "parameters.json": json.dumps({"intrinsic": open3d, "extrinsic": [1, 0] * 8}).encode(),
+        "matrix.npy": npy(CAMERA.matrix(DEPTH.shape)),
         "matrix.txt": CAMERA_MATRIX.encode(),
     }
 

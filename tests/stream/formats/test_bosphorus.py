@@ -30,6 +30,11 @@ def test_sides_are_the_subjects_whichever_the_file_means(tmp_path, words, yaw, s
     assert landmarks["cheilion_left"] == pytest.approx(turn((25, -32, -27)))
 
 
+def test_an_information_block_is_passed_over(tmp_path):
+    text = lm3({"Nose tip": (1, 2, 3)}).replace("\n", "\n*\n3 landmarks were hidden\n", 1)
+    assert read_lm3(save(tmp_path / "a.lm3", text))["pronasale"].tolist() == [1, 2, 3]
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [("2 landmarks\nNose tip\n1 2 3", "cut short"), ("1 landmarks\nNose tip\n1 2", "not x y z")],

@@ -21,6 +21,15 @@ def test_a_folder_gives_its_depth_files_in_natural_order(tmp_path, caplog):
     assert "2_rgb.png" in caplog.text
 
 
+def test_one_line_counts_the_3d_files_that_cannot_be_read_and_says_what_to_do(tmp_path, caplog):
+    for name in ("a.wrl", "b.WRL", "in/c.exr", "d.mkv", "e.vtk", "f.png", "notes.txt"):
+        save(tmp_path / name, samples.image())
+    assert find_files([tmp_path]) == [tmp_path / "f.png"]
+    (line,) = caplog.messages
+    assert "cannot be read: 5" in line and "For .wrl, save it as .ply" in line
+    assert all(f"For {ending}, " in line for ending in (".exr", ".mkv", ".vtk"))
+
+
 def test_a_link_is_followed_but_not_round_in_circles(tmp_path):
     save(tmp_path / "elsewhere/1.png", samples.image())
     (tmp_path / "scans").mkdir()

@@ -6,6 +6,7 @@ import re
 import struct
 import tracemalloc
 import zlib
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,7 +14,8 @@ import tifffile
 from pypcd4 import Encoding
 
 from depthmark.calibration import Camera, InputError
-from depthmark.stream.formats import read_frames
+from depthmark.stream.formats import ReadOptions, read_frames
+from depthmark.stream.formats.registry import ENDINGS
 from tests.stream.formats import samples
 from tests.stream.formats.samples import DEPTH, POINTS, read_one, save
 
@@ -56,6 +58,14 @@ AS_SAVED = (
         "signed.npy": samples.npy(np.where(DEPTH, DEPTH.astype(">i4"), -1)),
         "one channel.npy": samples.npy(np.asfortranarray(DEPTH)[..., None]),
         "millimetres.pcd": samples.pcd(POINTS),
+        "0.6.pcd": re.sub(
+            rb"VIEWPOINT.*\n", b"", samples.pcd().replace(b"N 0.7", b"N .6"), count=1
+        ),
+        "millimetres.npy": samples.npy(np.nan_to_num(POINTS).astype(">f4")),
+        "with colour.npy": samples.npy(np.dstack([POINTS, np.full_like(POINTS, 255)])),
+        "vertices.npy": samples.npy(
+            np.nan_to_num(POINTS / 1000).astype("f4", "C").view("f4,f4,f4")
+        ),
         "zeros.pcd": samples.pcd(np.nan_to_num(POINTS) / 1000),
         "crlf.pcd": b"\xef\xbb\xbf" + ASCII_PCD.replace(b"\n", b" \r\n").replace(b"0 ", b"0\t"),
     }
@@ -92,10 +102,16 @@ def test_a_named_camera_wins_over_the_images_own_which_wins_over_the_folders(tmp
     assert read_one(path, Camera(3, 3)).camera.fx == 3
 
 
-def test_a_scan_takes_only_the_mounting_from_a_named_camera(tmp_path):
-    frame = read_one(save(tmp_path / "a.abs", ABS), Camera(3, 3, depth_unit_mm=5, rotate=90))
-    assert (frame.camera.fx, frame.camera.depth_unit_mm, frame.camera.rotate) == (500, 1, 90)
+def test_a_scan_keeps_its_own_lens_and_unit_under_a_named_camera(tmp_path):
+    named = Camera(3, 3, depth_unit_mm=5, rotate=90, sensor="laser", radial=True)
+    frame = read_one(save(tmp_path / "a.abs", ABS), named)
+    assert frame.camera == replace(samples.CAMERA, rotate=90, width=32, height=24, sensor="laser")
     assert frame.file_axes == (1, -1, -1)
+
+
+def test_a_grid_is_in_the_unit_that_is_named(tmp_path):
+    path = save(tmp_path / "a.pcd", samples.pcd(POINTS / 25.4))
+    np.testing.assert_allclose(read_one(path, ReadOptions(unit="in")).points(), POINTS, atol=2e-3)
 
 
 @pytest.mark.parametrize("name", ["a.npy", "a.tif"])
@@ -117,7 +133,8 @@ MISTAKES = {
     "grey.tif": (tiff(DEPTH.astype(np.uint8)), "8-bit"),
     "jet.npy": (samples.npy(np.zeros((8, 8, 3), np.uint8)), "colourised"),
     "list.npy": (samples.npy(np.zeros((68, 3))), r"shape \(68, 3\)"),
-    "pickle.npy": (samples.npy(np.array([{}])), "Python objects"),
+    "floats.npy": (samples.npy(np.random.default_rng(0).random((48, 64, 3))), "colourised"),
+    "left-handed.pcd": (samples.pcd(POINTS * (1, -1, 1)), "mirror image of its points"),
     "negative.npy": (samples.npy(-1.0 * DEPTH), "negative"),
     "notes.txt": ("hello", "not a depth format"),
     "checksum.png": (samples.image()[:-13] + b"?" + samples.image()[-12:], "damaged"),
@@ -143,6 +160,25 @@ def test_a_mistake_gets_one_line_with_the_file_and_the_cause(tmp_path, name, cap
     assert capfd.readouterr() == ("", "")
 
 
+JPEG = samples.image(np.zeros((8, 8, 3), np.uint8), ".jpg")
+OTHER_KINDS = {f"photo{ending}": (JPEG, "not |bare") for ending in ENDINGS} | {
+    "pickle.npy": (samples.npy(np.array([{}])), "pickled"),
+    "pointer.bag": ("version https://git-lfs.github.com/spec/v1\n", "git-lfs"),
+    "water.xyz": ("3\nwater\nO 0.0 0.0 0.1\nH 0.0 0.7 -0.4\nH 0.0 -0.7 -0.4\n", "not a cloud"),
+    "head.wrl": ("#VRML V2.0 utf8", r"\.wrl files cannot be read; save it as \.ply"),
+    "draco.gltf": ('{"extensionsRequired": ["KHR_draco_mesh_compression"]}', "compressed"),
+}
+
+
+@pytest.mark.parametrize("name", OTHER_KINDS)
+def test_a_sound_file_of_another_kind_is_not_called_damaged(tmp_path, name):
+    data, cause = OTHER_KINDS[name]
+    with pytest.raises(InputError) as error:
+        read_one(save(tmp_path / name, data), samples.CAMERA)
+    message = str(error.value).partition(": ")[2]
+    assert re.search(cause, message) and "damaged" not in message
+
+
 def test_a_camera_for_another_resolution_is_named_unless_it_says_that_it_is_for_a_crop(tmp_path):
     path = save(tmp_path / "a.png", samples.image(np.ones((240, 320), np.uint16)))
     for camera in (Camera(600, 600, 322, 236), Camera(600, 600, width=640, height=480)):
@@ -156,7 +192,7 @@ PROMISES = {
     "a.abs": ABS.replace("24 rows\n32", f"{HUGE} rows\n{HUGE}"),
     "spaces.abs.gz": gzip.compress(ABS[:40].encode()) + gzip.compress(b" " * 2**20) * 4000,
     "zeros.abs.gz": gzip.compress(ABS[:40].encode()) + gzip.compress(b"0 " * 2**20) * 2000,
-    "a.bnt": struct.pack("<HH", HUGE, HUGE) + samples.bnt()[4:],
+    "a.bnt": struct.pack("<HHdHI", 29_000, 29_000, 0, 0, 5 * 29_000**2),
     "a_depth.bin": struct.pack("<iiii", HUGE, HUGE, 2**31 - 1, 0),
     "a.png": png_header(HUGE, HUGE),
     "a.tif": tiff(DEPTH).replace(b"\1\0\0\0\x20\0\0\0", b"\1\0\0\0\0\0\0\1", 1),
@@ -165,6 +201,8 @@ PROMISES = {
     "count.pcd": samples.pcd().replace(b"COUNT 1 1 1", b"COUNT 1 1 3600000000"),
     "lzf.pcd": samples.pcd().replace(struct.pack("<I", 768 * 12), b"\xff" * 4),
     "a.ply": samples.mesh("ply").replace(b"vertex 42", b"vertex 3600000000"),
+    "a.off": "OFF\n3600000000 1 0\n",
+    "a.gltf": '{"accessors": [{"count": 3600000000, "componentType": 5126, "type": "VEC3"}]}',
     "a.stl": bytes(80) + b"\xff" * 104,
 }
 

@@ -18,16 +18,15 @@ from mcap.reader import make_reader
 from mcap.records import Chunk
 from mcap.writer import MCAP0_MAGIC
 from mcap_ros2.decoder import DecoderFactory
-from mcap_ros2.writer import Writer
 
 from depthmark.calibration import Camera, InputError
 from depthmark.stream import Frame
 from depthmark.stream.clock import Clock
 from depthmark.stream.formats import read_frames, recorder
-from depthmark.stream.formats import ros_messages as ros
 from depthmark.stream.formats.recorder import Recorder, create_recording
+from depthmark.stream.formats.ros import own_frames, storage
 
-STORED = Path(__file__).parents[2] / "stored" / "recording-v1.mcap"
+STORED = Path(__file__).parents[2] / "stored"
 CAMERA = Camera(610.5, 611.25, 15.5, 11.75, 0.125, (0.1, -0.2, 0.001, 0.002, 0.3), 90, 32, 24)
 START_NS = 1_790_000_000_123_456_789
 
@@ -74,17 +73,28 @@ def test_a_recording_replays_its_depth_camera_and_times(scratch):
     assert_same(list(read_frames(record(scratch, ramps(50)))), ramps(50))
 
 
-def test_a_recording_of_version_1_still_opens():
-    assert_same(list(read_frames(STORED)), ramps(3))
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_recording_still_opens_whole_or_cut_short(scratch, version):
+    stored = STORED / f"recording-v{version}.mcap"
+    assert_same(list(read_frames(stored)), ramps(3))
+    scratch.write_bytes(stored.read_bytes()[:-100])
+    assert_same(list(read_frames(scratch)), ramps(3))
 
 
-@pytest.mark.parametrize("dtype", ["f4", "f8", ">u2", "i4", "f2"])
-def test_depth_of_any_type_is_kept_exactly(scratch, dtype):
-    depth = (np.random.default_rng(0).random((24, 32)) * 60000).astype(dtype)
-    if depth.dtype.kind == "f":
-        depth[0, :2] = np.nan, np.inf
-    (frame,) = read_frames(record(scratch, [replace(ramps(1)[0], depth=depth)]))
+@given(
+    dtype=st.sampled_from(["u2", "f4", "f8", ">u2", "i4", "f2"]),
+    unit_mm=st.sampled_from([1, 0.1, 0.998, 1000 / 256, 1000]),
+    mirrored=st.booleans(),
+    radial=st.booleans(),
+)
+def test_any_depth_and_camera_are_kept_exactly(scratch, dtype, unit_mm, mirrored, radial):
+    camera = replace(CAMERA, depth_unit_mm=unit_mm, mirrored=mirrored, radial=radial)
+    camera = replace(camera, sensor="time-of-flight", to_world=np.eye(4)[[1, 2, 0, 3]])
+    depth = (np.random.default_rng(0).random((24, 32)) * 65000).astype(dtype)
+    depth[0, :4] = (0, np.nan, np.inf, -1) if depth.dtype.kind == "f" else (0, 1, 65534, 65535)
+    (frame,) = read_frames(record(scratch, [Frame(depth, camera, "")]))
     np.testing.assert_array_equal(frame.depth, depth)
+    assert frame.camera == camera
 
 
 def test_frames_without_times_keep_the_rate_at_which_they_were_tracked(scratch):
@@ -93,16 +103,30 @@ def test_frames_without_times_keep_the_rate_at_which_they_were_tracked(scratch):
     assert [clock.tick(f) for f in read_frames(record(scratch, frames, fps=8))] == [0, 0.125, 0.25]
 
 
-def test_other_programs_find_an_index_and_standard_messages(scratch):
-    with record(scratch, ramps(2)).open("rb") as file:
+@pytest.mark.parametrize(
+    ("changes", "encoding"),
+    [
+        ({"depth_unit_mm": 1}, "16UC1"),
+        ({"depth_unit_mm": 1, "mirrored": True}, "16UC1"),
+        ({"depth_unit_mm": 0.1}, "32FC1"),
+        ({"depth_unit_mm": 1, "radial": True}, "32FC1"),
+    ],
+)
+def test_other_programs_find_an_index_and_true_points_by_rep_118(scratch, changes, encoding):
+    frame = replace(ramps(1)[0], camera=replace(CAMERA, fx=30, fy=31, cx=12, **changes))
+    with record(scratch, [frame, frame]).open("rb") as file:
         reader = make_reader(file, decoder_factories=[DecoderFactory()], validate_crcs=True)
         assert reader.get_summary().statistics.message_count == 6
         last = {s.name: message for s, _, _, message in reader.iter_decoded_messages()}
     image, info = last["sensor_msgs/msg/Image"], last["sensor_msgs/msg/CameraInfo"]
-    assert (image.encoding, image.width, image.step) == ("16UC1", 32, 64)
-    assert image.data == ramps(2)[1].depth.tobytes()
-    assert info.k == [610.5, 0, 15.5, 0, 611.25, 11.75, 0, 0, 1]
-    assert info.header.frame_id == image.header.frame_id
+    assert (image.encoding, image.header.frame_id) == (encoding, info.header.frame_id)
+    dtype, unit_mm = {"16UC1": ("<u2", 1), "32FC1": ("<f4", 1000)}[encoding]
+    depth = np.frombuffer(image.data, dtype).reshape(image.height, image.width)
+    fx, _, cx, _, fy, cy, *_ = info.k
+    points = Camera(fx, fy, cx, cy, unit_mm, tuple(info.d)).points(depth)
+    points = points[:, ::-1] if frame.camera.mirrored else points
+    np.testing.assert_allclose(points, frame.points(), rtol=1e-5, atol=1e-3)
+    assert np.isnan(depth[0, 0]) == (encoding == "32FC1")
 
 
 def test_only_the_owner_can_read_a_recording_even_one_that_replaces_another(tmp_path):
@@ -155,55 +179,24 @@ def test_a_damaged_byte_is_an_error_or_changes_no_frame(scratch, chunked, share,
         assert_same(replayed, ramps(8))
 
 
-@pytest.mark.parametrize(("promised", "cause"), [(2**40, "over the limit"), (64, "damaged")])
-def test_a_chunk_is_never_inflated_beyond_its_limit(scratch, promised, cause):
+@pytest.mark.parametrize("promised", [2**40, 64])
+def test_a_chunk_is_never_inflated_beyond_its_limit(scratch, promised, monkeypatch):
+    monkeypatch.setattr(storage, "MAX_CHUNK_BYTES", 2**20)
     builder, bomb = RecordBuilder(), zstandard.compress(bytes(50 * 2**20))
     Chunk("zstd", bomb, 0, 0, uncompressed_crc=1, uncompressed_size=promised).write(builder)
     scratch.write_bytes(MCAP0_MAGIC + builder.end() + MCAP0_MAGIC)
-    with pytest.raises(InputError, match=cause):
+    with pytest.raises(InputError, match="over the limit"):
         list(read_frames(scratch))
 
 
-def test_a_later_version_and_another_kind_of_file_are_named(scratch, monkeypatch):
+def test_a_later_version_is_named(scratch, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(ros, "VERSION", "2")
+        patch.setattr(own_frames, "VERSION", "3")
         record(scratch, ramps(1))
     for ending in (None, -30):
         scratch.write_bytes(scratch.read_bytes()[:ending])
-        with pytest.raises(InputError, match="version 2, which needs a newer depthmark"):
+        with pytest.raises(InputError, match="version 3, which needs a newer depthmark"):
             list(read_frames(scratch))
-    scratch.write_text("notes")
-    with pytest.raises(InputError, match="not an MCAP file"):
-        list(read_frames(scratch))
-
-
-def ros_bag(path, topics):
-    """A bag as ROS 2 records it: in metres, with no message of ours."""
-    frame = replace(ramps(1)[0], depth=np.full((24, 32), 0.75, np.float32))
-    messages = ros.to_messages(frame, START_NS)
-    with path.open("wb") as file:
-        writer = Writer(file)
-        for topic, kind in topics * 2:
-            schema = writer.register_msgdef(kind, ros.DEFINITIONS[kind])
-            writer.write_message(topic, schema, messages[kind])
-        writer.finish()
-    return path
-
-
-def test_a_ros_2_bag_replays_its_first_depth_topic_in_ros_units(scratch):
-    topics = [
-        ("/camera/infra1/image_raw", ros.IMAGE),
-        ("/camera/depth/image_rect_raw", ros.IMAGE),
-        ("/camera/aligned_depth_to_color/image_raw", ros.IMAGE),
-        ("/camera/depth/camera_info", ros.CAMERA_INFO),
-    ]
-    frames = list(read_frames(ros_bag(scratch, topics)))
-    assert [f.depth[0, 0] * f.camera.depth_unit_mm for f in frames] == [750, 750]
-    with pytest.raises(InputError, match="no camera info beside it; pass --camera"):
-        list(read_frames(ros_bag(scratch, topics[:3])))
-    assert [frame.camera for frame in read_frames(scratch, CAMERA)] == [CAMERA, CAMERA]
-    with pytest.raises(InputError, match="holds no depth images"):
-        list(read_frames(ros_bag(scratch, topics[:1])))
 
 
 class Disk(io.FileIO):

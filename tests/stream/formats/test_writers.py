@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import trimesh
 
-from depthmark.calibration import InputError
+from depthmark.calibration import Camera, InputError
 from depthmark.stream import Frame
 from depthmark.stream.formats.writers import write_frame
 from tests.stream.formats import samples
@@ -42,6 +42,20 @@ def test_a_reprojected_grid_is_written_as_its_own_points(tmp_path):
 def test_ply_is_in_the_cameras_frame_in_millimetres(tmp_path):
     write_frame(FRAME, tmp_path / "a.ply")
     np.testing.assert_allclose(trimesh.load(tmp_path / "a.ply").vertices, POINTS[DEPTH > 0], 1e-6)
+
+
+def test_every_format_holds_the_true_points_of_a_mirrored_radial_mounted_camera(tmp_path):
+    to_world = [[0, 0, 1, 100], [-1, 0, 0, 0], [0, -1, 0, 1500], [0, 0, 0, 1]]
+    camera = replace(CAMERA, sensor="time-of-flight", mirrored=True, radial=True, to_world=to_world)
+    for name in ("a.png", "a.ply", "a.abs"):
+        write_frame(Frame(DEPTH, camera, ""), tmp_path / name)
+    points = camera.points(DEPTH)
+    assert read_one(tmp_path / "a.png").camera == camera
+    cloud = trimesh.load(tmp_path / "a.ply").vertices
+    np.testing.assert_allclose(cloud, camera.in_world(points[DEPTH > 0]), atol=1e-3)
+    scan = read_one(tmp_path / "a.abs", Camera(1, 1, to_world=to_world))
+    assert scan.placement is None
+    np.testing.assert_allclose(scan.points(), camera.in_world(points[:, ::-1]), atol=1e-3)
 
 
 def test_images_of_different_cameras_share_a_folder(tmp_path):

@@ -155,8 +155,6 @@ def test_an_sdk_recording_replays_every_frame_however_slowly_it_is_read(sdk_reco
     assert [frame.captured_ns for frame in quickly] == [frame.captured_ns for frame in slowly]
 
 
-@pytest.mark.parametrize("name", ["notes.bag", "notes.db3"])
-def test_a_file_that_is_no_recording_is_named(tmp_path, name):
-    (tmp_path / name).write_text("not a recording\n" * 100)
-    with pytest.raises(InputError, match=f"{name}: .*not a RealSense recording"):
-        list(read_frames(tmp_path / name))
+def test_an_sdk_recording_is_told_by_its_content_and_is_not_doubted(sdk_recording, caplog):
+    frames = list(read_frames(sdk_recording.rename(sdk_recording.with_name("Take #1.DB3"))))
+    assert (frames[0].camera.depth_unit_mm, caplog.text) == (0.1, "")
