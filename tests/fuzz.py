@@ -6,6 +6,7 @@ The test suite runs the first cases of the same seeded sequence.
 """
 
 import argparse
+import json
 import logging
 import os
 import random
@@ -91,9 +92,20 @@ def check_labels(path):
 def label_files():
     line = '{"file": "a.png", "subject": 7, "landmarks": {"nasion": {"xyz": [1.5, -2, 600]}}}\n'
     wide = "file,subject,nasion_x,nasion_y,nasion_z\na.png,7,1.5,-2,600\nb.png,8,,,\n"
+    line = line.replace("]}}", '], "uv": [1, 2], "review": "accepted"}}, "review": "accepted"')
     long = 'file;point;u;v\n"a.png";Nose tip;1,5;2\na.png;nasion;1.200,5;4\n'
     texts = {"a.jsonl": line + line.replace("a.", "b."), "wide.csv": wide, "long.csv": long}
     return {name: text.encode() for name, text in texts.items()}
+
+
+def markups_files():
+    found = {"label": "prn", "description": "depthmark measured it at 1 2 3", "position": [1, 2, 3]}
+    skipped = {"label": "en_l", "position": "", "positionStatus": "missing"}
+    units = {"coordinateSystem": "RAS", "coordinateUnits": ["um", "UCUM", "micrometer"]}
+    lists = [{"type": "Fiducial", "controlPoints": [found, skipped]}]
+    more = [lists[0] | units, {"type": "Line"}]
+    texts = {"a.mrk.json": {"markups": lists}, "a_face2.mrk.json": {"markups": more}}
+    return {name: json.dumps(text, indent=1).encode() for name, text in texts.items()}
 
 
 @cache
@@ -153,6 +165,7 @@ def parsers():
         "xyz": (check_xyz, {"a.xyz": cloud, "b.xyz": b"x y z\n" + cloud.replace(b".", b",")}),
         "camera": (check_camera, samples.camera_files()),
         "labels": (check_labels, label_files()),
+        "markups": (check_labels, markups_files()),
         "lm3": (check_lm3, {"a.lm3": samples.lm3(marks).encode()}),
     }
 

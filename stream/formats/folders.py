@@ -31,7 +31,7 @@ def find_files(paths: Iterable[Path | str]) -> list[Path]:
 
 def _depth_files(folder: Path) -> list[Path]:
     files, unread = [], []
-    for path in natsorted(sorted(_walk(folder)), key=str, alg=ns.PATH | ns.IGNORECASE):
+    for path in natsorted(sorted(walk(folder)), key=str, alg=ns.PATH | ns.IGNORECASE):
         if format_of(path) or os.path.isdir(path):  # noqa: PTH112
             files.append(path)
         elif how_to_convert(path):
@@ -55,7 +55,7 @@ def _with_advice(unread: list[Path]) -> str:
     return f"such as {unread[0]}. {' '.join(remedies)}"
 
 
-def _walk(folder: Path) -> Iterator[Path]:
+def walk(folder: Path) -> Iterator[Path]:
     """Files, ROS 2 folders and folders that fail. Links are followed once; hidden names are not."""
     seen, failures = {folder.resolve()}, list[OSError]()
     for parent, folders, names in os.walk(folder, onerror=failures.append, followlinks=True):

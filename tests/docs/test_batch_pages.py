@@ -1,4 +1,4 @@
-"""The examples in docs/batch.md and docs/recognition.md."""
+"""The examples in docs/batch.md, docs/labels.md and docs/recognition.md."""
 
 import shlex
 from pathlib import Path
@@ -32,14 +32,19 @@ def scans(frame, tmp_path, monkeypatch):
 
 def test_the_three_label_files_say_the_same(scans):
     for kind in ("jsonl", "csv"):
-        for text in blocks("batch.md", kind):
+        for text in blocks("labels.md", kind):
             (file := scans / f"example.{kind}").write_text(text)
             found = [(s, labels["pronasale"].tolist()) for _, s, labels in labelled_frames(file)]
             assert found == [("s1", [160, 120]), ("s2", [0, 0, 600])]
 
 
+def test_reviewed_labels_leave_out_what_is_hidden_or_rejected(scans):
+    (scans / "labels.jsonl").write_text(blocks("labels.md", "json")[0])
+    assert [list(labels) for *_, labels in labelled_frames(scans)] == [["pronasale"]]
+
+
 def test_the_commands_write_what_they_name(scans):
-    (scans / "labels.jsonl").write_text(blocks("batch.md", "jsonl")[0])
+    (scans / "labels.jsonl").write_text(blocks("labels.md", "jsonl")[0])
     for line in "".join(blocks("batch.md", "sh") + blocks("recognition.md", "sh")).splitlines():
         outcome = CliRunner().invoke(app, shlex.split(line.partition(">")[0])[1:])
         assert outcome.exit_code == 0, line

@@ -1,24 +1,23 @@
 """`depthmark discover`: learn which points of a kind of surface make good landmarks."""
 
 import math
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import BadParameter, Option
 
-from depthmark.tools.commands.options import CameraOption, ForceOption, ModelOption
+from depthmark.tools.commands.options import (
+    CameraOption,
+    ForceOption,
+    ModelOption,
+    RotateOption,
+    Unit,
+    read_options,
+)
 from depthmark.tools.discovery.settings import MAX_VERTICES, Metric, Settings
 
 PAPER = Settings()
-
-
-class Unit(StrEnum):
-    MM = "mm"
-    CM = "cm"
-    M = "m"
-    IN = "in"
 
 
 def discover(
@@ -31,7 +30,9 @@ def discover(
     faces: Annotated[
         int | None, Option(min=3, max=10_000, help="How many --heads to sample.  [default: 200]")
     ] = None,
-    unit: Annotated[Unit | None, Option(help="The unit of --meshes.  [default: mm]")] = None,
+    unit: Annotated[
+        Unit | None, Option(help="The unit of meshes.  [default: mm, or by its face for --scans]")
+    ] = None,
     vertices: Annotated[
         int | None,
         Option(
@@ -66,6 +67,7 @@ def discover(
         float, Option(min=0, max=1, help="A twin's least response, as a share of its landmark's.")
     ] = PAPER.twin_response,
     camera: CameraOption = None,
+    rotate: RotateOption = None,
     model: ModelOption = None,
     force: ForceOption = False,
 ) -> None:
@@ -74,13 +76,16 @@ def discover(
         raise BadParameter("give exactly one of --heads, --meshes and --scans")
     for option, value, source, used in (
         ("--faces", faces, "--heads", heads),
-        ("--unit", unit, "--meshes", meshes),
+        ("--unit", unit, "--meshes or --scans", meshes or scans),
         ("--crop", crop, "--heads or --scans", heads or scans),
         ("--camera", camera, "--scans", scans),
+        ("--rotate", rotate, "--scans", scans),
         ("--model", model, "--scans", scans),
     ):
         if value is not None and used is None:
             raise BadParameter(f"{option} goes with {source}")
+    if meshes and unit == Unit.UNKNOWN:
+        raise BadParameter("--meshes need a unit, since the method's distances are in mm")
     if not all(map(math.isfinite, (radius, *shell, separation, twin_response, crop or 0))):
         raise BadParameter("distances and shares must be finite numbers")
     if not (radius > 0 and neighbourhood <= shell[0] < shell[1]):
@@ -116,12 +121,11 @@ def discover(
 
         training = load_meshes(meshes, MM_PER_UNIT[unit or Unit.MM], vertices or 4000)
     elif scans:
-        from depthmark.calibration import load_camera
         from depthmark.detectors import Detector
         from depthmark.tools.discovery.scans import load_scans
 
-        lens = load_camera(camera) if camera else None
-        training = load_scans(scans, Detector(model), lens, vertices or 2000, crop or 100)
+        options = read_options(camera, rotate, unit, None, model)
+        training = load_scans(scans, Detector(model), options, vertices or 2000, crop or 100)
 
     discovery = method.discover(training, settings)
     results.write_results(discovery, out, force)

@@ -18,8 +18,15 @@ from depthmark.tools.commands.options import (
     MethodOption,
     ModelOption,
     PointsOption,
+    RotateOption,
     SchedulerOption,
+    TopicOption,
+    Unit,
+    UnitOption,
+    read_options,
 )
+
+log = logging.getLogger("depthmark")
 
 
 class Format(StrEnum):
@@ -41,6 +48,9 @@ def evaluate(
     axes: AxesOption = Axes.CAMERA,
     model: ModelOption = None,
     camera: CameraOption = None,
+    rotate: RotateOption = None,
+    unit: UnitOption = None,
+    topic: TopicOption = None,
     points: PointsOption = None,
     method: MethodOption = Method.FIT,
     jobs: JobsOption = None,
@@ -51,25 +61,28 @@ def evaluate(
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise typer.BadParameter("--plot takes a .png, .svg or .pdf file")
 
-    from depthmark.calibration import load_camera
     from depthmark.stream.output import refuse_overwrite
     from depthmark.tools.batch.input_files import DetectorChoice
     from depthmark.tools.batch.workers import Workers
     from depthmark.tools.evaluation.folder import score_folder
-    from depthmark.tools.evaluation.report import as_json, as_table, plot_curves, training_warning
+    from depthmark.tools.evaluation.report import as_json, as_table, flattery, plot_curves
 
     if plot:
         refuse_overwrite(plot, force)
     workers = Workers(jobs, scheduler, show_progress=True)
     choice = DetectorChoice(model and workers.reachable(model), tuple(points or ()), method.value)
-    scores = score_folder(folder, choice, workers, load_camera(camera) if camera else None, axes)
+    scores = score_folder(
+        folder, choice, workers, read_options(camera, rotate, unit, topic, model), axes
+    )
     if scores:
         report = as_json if output_format == Format.JSON else as_table
         print(report(scores, workers.failures), flush=True)
         # On a terminal, the table has just said it.
-        said = output_format == Format.TABLE and sys.stdout.isatty()
-        if (warning := training_warning(scores)) and not said:
-            logging.getLogger("depthmark").warning(warning)
+        if not (output_format == Format.TABLE and sys.stdout.isatty()):
+            for warning in flattery(scores):
+                log.warning(warning)
+        if unit == Unit.UNKNOWN:
+            log.warning("The unit is unknown, so errors are those of a face of average size.")
         if plot:
             plot_curves(scores, plot, force)
     if workers.failures:

@@ -12,11 +12,12 @@ from scipy.spatial import KDTree
 from depthmark.calibration import Camera
 from depthmark.detectors import LANDMARKS, Detector, Pose
 from depthmark.stream.faces import find_faces
-from depthmark.stream.formats import find_files, read_frames
+from depthmark.stream.formats import ReadOptions, find_files, read_frames
 from depthmark.stream.frame import Frame
 from depthmark.tools.discovery.icp import Target
 from depthmark.tools.discovery.surface import sheet, spread_evenly
 from depthmark.tools.discovery.training_set import TrainingSet, require_enough
+from depthmark.tools.labels.frames import unplaced
 from depthmark.tools.progress import progress_bars
 
 log = logging.getLogger("depthmark")
@@ -35,7 +36,7 @@ IN_PLACE = Pose(np.eye(3), np.zeros(3))
 def load_scans(
     folder: Path,
     detector: Detector,
-    camera: Camera | None = None,
+    camera: Camera | ReadOptions | None = None,
     vertices: int = 2000,
     crop_mm: float = 100.0,
 ) -> TrainingSet:
@@ -43,8 +44,8 @@ def load_scans(
     crops, landmarks = [], []
     with progress_bars() as bars:
         for path in bars.track(find_files([folder]), description="Finding nose tips"):
-            frame = next(read_frames(path, camera), None)
-            faces = find_faces(replace(frame, placement=None), detector) if frame else []
+            frame = next(map(unplaced, read_frames(path, camera)), None)
+            faces = find_faces(frame, detector) if frame else []
             face = max(faces, key=lambda face: face.confidence, default=None)
             if frame is None or face is None or face.pose is None:
                 log.warning("Left out %r, which shows no face.", str(path))

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -47,18 +47,22 @@ def as_table(scores: Sequence[Score], failed_files: int = 0) -> str:
         lines.append(f"With each landmark's mean offset removed, it is {centred.mean_mm:.2f} mm.")
     if failed_files:
         lines.append(f"Files that failed, and are not counted: {failed_files}.")
-    if warning := training_warning(scores):
-        lines.append(warning)
-    return "\n".join(lines)
+    return "\n".join([*lines, *flattery(scores)])
 
 
-def training_warning(scores: Sequence[Score]) -> str | None:
-    if not (count := sum(score.learnt_from for score in scores)):
-        return None
-    return (
-        f"The model learnt from {count} of these {len(scores)} faces, so this is NOT its accuracy "
-        "on unseen people. The manual's accuracy page has that for the shipped model."
-    )
+def flattery(scores: Sequence[Score]) -> Iterator[str]:
+    """Each reason why the figures are better than the detector is."""
+    if count := sum(score.learnt_from for score in scores):
+        yield (
+            f"The model learnt from {count} of these {len(scores)} faces, so this is NOT its "
+            "accuracy on unseen people. The manual's accuracy page has that for the shipped model."
+        )
+    if count := sum(score.accepted for score in scores):
+        labelled = sum(len(score.errors_mm) for score in scores)
+        yield (
+            f"{count} of these {labelled} labels are a detector's own points, accepted and not "
+            "corrected, so the figures flatter that detector."
+        )
 
 
 def _cells(accuracy: Accuracy, centred: Accuracy) -> tuple[str, ...]:
@@ -85,6 +89,7 @@ def as_json(scores: Sequence[Score], failed_files: int = 0) -> str:
         "faces": summary.faces,
         "failed_files": failed_files,
         "learnt_from": sum(score.learnt_from for score in scores),
+        "accepted": sum(score.accepted for score in scores),
         "found_rate": summary.found_rate,
         "mean_mm": overall["mean_mm"],
         "offset_removed_mm": overall["offset_removed_mm"],
@@ -97,6 +102,7 @@ def as_json(scores: Sequence[Score], failed_files: int = 0) -> str:
                 "subject": score.subject,
                 "found": score.found,
                 "learnt_from": score.learnt_from,
+                "accepted": score.accepted,
                 **_finite({"mean_mm": score.mean_mm}),
                 "errors_mm": _finite(score.errors_mm),
             }
@@ -142,6 +148,8 @@ def plot_curves(scores: Sequence[Score], path: Path, force: bool = False) -> Non
     title = f"{len(scores)} labelled faces"
     if learnt_from := sum(score.learnt_from for score in scores):
         title += f", {learnt_from} of them in the model's training"
+    if accepted := sum(score.accepted for score in scores):
+        title += f"\n{accepted} of the {len(every_mm)} labels are a detector's own points"
     chart.set(xlim=(0, FOUND_WITHIN_MM), ylim=(0, 101), title=title)
     chart.set(xlabel="Error (mm)", ylabel="Labelled points within it (%)")
     chart.grid(alpha=0.3)

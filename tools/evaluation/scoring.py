@@ -29,6 +29,7 @@ class Score(NamedTuple):
     errors_mm: dict[str, float]
     learnt_from: bool = False  # the model was trained on this very frame
     offsets_mm: Mapping[str, np.ndarray] = {}
+    accepted: int = 0  # how many labels are a detector's own points, which nobody moved
 
     @property
     def mean_mm(self) -> float:

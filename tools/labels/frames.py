@@ -1,5 +1,6 @@
 """Opening labelled scans, with the labels in the frame's own coordinates."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,18 +11,19 @@ from typing import NamedTuple
 import numpy as np
 
 from depthmark.calibration import Camera, InputError
-from depthmark.stream.formats import read_frames
+from depthmark.stream.formats import ReadOptions, read_frames
 from depthmark.stream.frame import Frame
 from depthmark.tools.axes import Axes
 from depthmark.tools.labels.entry import Entry, Points
 from depthmark.tools.labels.folder import LabelledFile, read_labels
 from depthmark.tools.labels.plausibility import on_surface, sides_are_swapped
+from depthmark.tools.labels.twins import check_twins
 
 
 class LabelledFrame(NamedTuple):
     """One face. A label is (3,), in mm in the frame of `frame.camera`, or (2,), in `frame.depth`.
 
-    A detector's faces are in the same frame, since `frame` has lost any placement and `to_world`.
+    A detector's faces are in the same frame, since `frame` is `unplaced`.
     """
 
     frame: Frame
@@ -30,29 +32,36 @@ class LabelledFrame(NamedTuple):
 
 
 def labelled_frames(
-    folder: Path, camera: Camera | None = None, axes: Axes = Axes.CAMERA
+    folder: Path, camera: Camera | ReadOptions | None = None, axes: Axes = Axes.CAMERA
 ) -> Iterator[LabelledFrame]:
     """Every labelled face of `folder`. `axes` says what its 3D labels are written in."""
     for file in read_labels(folder):
-        yield from open_labelled(file, camera, axes)
+        yield from (labelled for labelled, _ in open_labelled(file, camera, axes))
 
 
 def open_labelled(
-    file: LabelledFile, camera: Camera | None = None, axes: Axes = Axes.CAMERA
-) -> Iterator[LabelledFrame]:
-    """The faces of one file. Labels that cannot be right are an `InputError`."""
+    file: LabelledFile, camera: Camera | ReadOptions | None = None, axes: Axes = Axes.CAMERA
+) -> Iterator[tuple[LabelledFrame, Entry]]:
+    """Each face of one file, with its entry. Labels that cannot be right are an `InputError`."""
     for frame, entry in _frames_with_entries(file, camera):
         try:
             labels = _checked_labels(entry, frame, axes)
         except InputError as error:
             raise InputError(f"{entry.where}: the labels of {file.path} {error}") from None
-        plain = replace(frame, placement=None, camera=replace(frame.camera, to_world=None))
-        yield LabelledFrame(plain, entry.subject, labels)
+        check_twins(entry, labels, frame)
+        yield LabelledFrame(unplaced(frame), entry.subject, labels), entry
+
+
+def unplaced(frame: Frame) -> Frame:
+    """`frame`, such that faces are found in its camera's own frame."""
+    return replace(frame, placement=None, camera=replace(frame.camera, to_world=None))
 
 
 def _frames_with_entries(
-    file: LabelledFile, camera: Camera | None
+    file: LabelledFile, camera: Camera | ReadOptions | None
 ) -> Iterator[tuple[Frame, Entry]]:
+    if not os.path.lexists(file.path):
+        raise InputError(f"{file.entries[0].where}: there is no scan called {file.path}")
     frames = read_frames(file.path, camera)
     start = list(islice(frames, 2))
     if len(start) == 1:
@@ -74,7 +83,7 @@ def _checked_labels(entry: Entry, frame: Frame, axes: Axes) -> Points:
     in_pixels = all(len(point) == 2 for point in entry.points.values())
     if frame.mesh_unit and any(len(point) == 2 for point in entry.points.values()):
         raise InputError("must be xyz, since a mesh has no pixels")
-    in_file_axes = entry.in_file_axes or axes == Axes.FILE
+    in_file_axes = (entry.axes or axes) == Axes.FILE
     labels = _in_frame(entry.points, frame, frame.file_axes if in_file_axes else (1, 1, 1))
     if not on_surface(labels, frame):
         if in_pixels:
@@ -100,17 +109,23 @@ def _in_frame(points: Points, frame: Frame, factors: tuple[float, float, float])
 def _hint(entry: Entry, frame: Frame, in_file_axes: bool) -> str:
     """What would put the labels on the surface."""
     x, y, z = frame.file_axes if in_file_axes else (1, 1, 1)
-    readings: dict[str, tuple[float, float, float]] = {
-        "they fit in the scan file's own axes: pass --axes file": frame.file_axes,
-        "they fit in the camera's axes: leave out --axes file": (1, 1, 1),
-        "they fit as metres: write them in millimetres": (1000 * x, 1000 * y, 1000 * z),
-        "they fit as centimetres: write them in millimetres": (10 * x, 10 * y, 10 * z),
-    }
+    if entry.axes:
+        readings = {
+            "they fit with y and z negated, in the camera's axes and not the file's": (1, 1, 1),
+            "they fit with x and y negated, so LPS and RAS are mixed up": (-x, -y, z),
+        }
+    else:
+        readings = {
+            "they fit in the scan file's own axes: pass --axes file": frame.file_axes,
+            "they fit in the camera's axes: leave out --axes file": (1, 1, 1),
+        }
+    readings["they fit as metres: write them in millimetres"] = (1000 * x, 1000 * y, 1000 * z)
+    readings["they fit as centimetres: write them in millimetres"] = (10 * x, 10 * y, 10 * z)
     for hint, factors in readings.items():
         if on_surface(_in_frame(entry.points, frame, factors), frame):
             return hint
-    if frame.mesh_unit:
-        return "they must be in the mesh's own coordinates and unit"
+    if frame.mesh_unit or entry.axes == Axes.FILE:
+        return "they must be in the scan's own coordinates and unit"
     if frame.camera.to_world:
         return "they must be millimetres in the frame of the camera's to_world, as records are"
     return (

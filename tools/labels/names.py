@@ -4,9 +4,22 @@ import re
 import unicodedata
 from functools import lru_cache
 
-SIDES = {"left": "left", "l": "left", "right": "right", "r": "right"}
-# Bosphorus's names for our points, and everyday ones. The side is taken out first.
-SYNONYMS = {
+SIDES = {"left": "left", "l": "left", "lt": "left", "right": "right", "r": "right", "rt": "right"}
+ABBREVIATIONS = {  # as anthropometry has them
+    "ex": "exocanthion",
+    "en": "endocanthion",
+    "p": "pupil",
+    "pu": "pupil",
+    "al": "alare",
+    "ch": "cheilion",
+    "prn": "pronasale",
+    "n": "nasion",
+    "sn": "subnasale",
+    "pg": "pogonion",
+    "pog": "pogonion",
+}
+# With Bosphorus's names for our points, and everyday ones. The side is taken out first.
+SYNONYMS = ABBREVIATIONS | {
     "outer_eye_corner": "exocanthion",
     "inner_eye_corner": "endocanthion",
     "mouth_corner": "cheilion",
@@ -26,8 +39,10 @@ def words(text: str) -> list[str]:
 
 @lru_cache(maxsize=1024)
 def landmark_name(text: str) -> str:
-    """Our name for `text`: `Outer left eye corner` is exocanthion_left."""
+    """Our name for `text`: `Outer left eye corner` and `exL` are exocanthion_left."""
     parts = words(text)
+    if len(parts) == 1 and (joined := re.fullmatch("(ex|en|al|ch)([lr])", parts[0])):
+        parts = [*joined.groups()]
     sides = [SIDES[word] for word in parts if word in SIDES]
     feature = "_".join(word for word in parts if word not in SIDES)
     feature = SYNONYMS.get(feature, feature)

@@ -8,7 +8,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from depthmark.calibration import InputError
-from depthmark.tools.labels.entry import Entry
+from depthmark.detectors import LANDMARKS
+from depthmark.tools.labels.entry import Entry, Review
 from depthmark.tools.labels.names import landmark_name, words
 from depthmark.tools.labels.numbers import DecimalMark
 
@@ -32,6 +33,7 @@ class Layout(NamedTuple):
     fields: dict[str, int]
     points: dict[str, dict[str, int]]
     width: int
+    from_detect: bool
 
 
 def parse_spreadsheet(text: str, source: str) -> Iterator[Entry]:
@@ -123,6 +125,8 @@ def _layout(header: list[str]) -> Layout:
     if "" in points:
         if "landmark" not in fields:
             raise InputError("a row a point needs a column called landmark")
+        if also := [name for name in points if name in LANDMARKS]:
+            raise InputError(f"{also[0]} has columns of its own, beside x, y and z; keep one kind")
         points = {"": points[""]}
     # x and y alone are pixels, unless other points have a z, and so this one has lost its own.
     in_3d = any("z" in axes for axes in points.values())
@@ -131,7 +135,7 @@ def _layout(header: list[str]) -> Layout:
             raise InputError(
                 f"{name or 'each point'} needs the columns x, y, z or u, v, not {', '.join(axes)}"
             )
-    return Layout(fields, points, len(header))
+    return Layout(fields, points, len(header), {"captured_ns", "confidence"} <= set(headings))
 
 
 def _entry(row: list[str], layout: Layout, mark: DecimalMark, where: str) -> Entry:
@@ -154,8 +158,10 @@ def _entry(row: list[str], layout: Layout, mark: DecimalMark, where: str) -> Ent
             continue
         if not (name and entry.file):
             raise InputError(f"there are coordinates but no {'file' if name else 'landmark'}")
-        axes = "uv" if cells.keys() <= {"u", "v"} else "xyz" if "z" in columns else "xy"
-        if missing := [axis for axis in axes if axis not in cells]:
+        given = [axes for axes in ("xyz" if "z" in columns else "xy", "uv") if cells.keys() & axes]
+        if missing := [axis for axis in "".join(given) if axis not in cells]:
             raise InputError(f"{name} has no {missing[0]}; give all its coordinates or none")
-        entry.add(name, [mark.number(cells[axis]) for axis in axes])
+        entry.add(name, *([mark.number(cells[axis]) for axis in axes] for axes in given))
+        if layout.from_detect and len(given) == 2:  # a correction empties one or the other
+            entry.reviews[name] = Review.ACCEPTED
     return entry

@@ -105,6 +105,7 @@ def test_the_manuals_hand_written_model_can_be_placed(tmp_path):
         "",
         "--heads a --meshes b",
         "--heads a --unit cm",
+        "--meshes a --unit unknown",
         "--meshes a --faces 9",
         "--meshes a --radius 0",
         "--meshes a --radius nan",

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.spatial import KDTree
@@ -38,7 +40,8 @@ def test_scans_give_a_mean_face_in_the_heads_frame(tmp_path, caplog):
         at = (30 * person - 40, 10, 550 + 50 * person)
         np.save(tmp_path / f"{person}.npy", shot(sitter(person, at, angles)).depth)
     np.save(tmp_path / "wall.npy", shot().depth)
-    training = load_scans(tmp_path, Detector(), CAMERA, vertices=800)
+    mounted = replace(CAMERA, to_world=np.eye(4) + 900 * np.eye(4, k=3))
+    training = load_scans(tmp_path, Detector(), mounted, vertices=800)
     assert "wall.npy" in caplog.text
     assert training.shapes.shape == (4, 800, 3)
     vertices, triangles = training.template

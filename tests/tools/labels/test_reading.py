@@ -99,6 +99,8 @@ def test_two_coordinates_are_pixels(tmp_path, columns):
         ("file,x,y,z\na.png,1,2,3", "needs a column called landmark"),
         ("file,nasion_x,nasion_z\n", "nasion needs the columns x, y, z or u, v, not x, z"),
         (WIDE.replace(",alare_left_z", ""), "alare_left needs the columns"),
+        ("file,point,x,y,z,u,v\na.png,nasion,1,2,3,4,", "line 2: nasion has no v"),
+        ("file,point,u,v,nasion_u,nasion_v\n", "nasion has columns of its own"),
         ("file,point,x,y,x\n", "two columns are called 'x'"),
     ],
 )
@@ -115,9 +117,12 @@ def test_a_faulty_spreadsheet_gets_its_line_and_cause(tmp_path, text, cause):
         ('{"file": "a.png", "landmarks": {"nasion": [1, 2]}}', "'nasion' must be"),
         ('{"file": "a.png", "landmarks": {"nasion": {"xyz": [1, 2]}}}', "'nasion' must be"),
         ('{"file": "a.png", "landmarks": {"nasion": {"uv": [1, "b"]}}}', ".* not a number"),
+        ('{"file": "a", "landmarks": {"n": {"uv": [1, 2]}, "n": null}}', "'n' is given twice"),
+        ('{"file": "a", "landmarks": {"n": {"xyz": [1, 2, 3], "uv": [1]}}}', "'n' must be"),
+        ('{"file": "a", "landmarks": {"n": {"review": "hiden"}}}', "review is 'hiden', and not"),
         ("[" * 100_000, "nested too deeply"),
     ],
-    ids=range(6),
+    ids=range(9),
 )
 def test_a_faulty_json_line_gets_its_line_and_cause(tmp_path, line, cause):
     with pytest.raises(InputError, match=f"labels.jsonl, line 3: {cause}"):
@@ -130,6 +135,34 @@ def test_text_in_another_encoding_and_a_folder_without_labels_are_named(tmp_path
     (tmp_path / "labels.csv").write_text(LONG + "é.png,7,nasion,1,2,3", encoding="cp1252")
     with pytest.raises(InputError, match="CSV UTF-8"):
         read_labels(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "other", ["labels.csv", "labels.tsv", "day 2/labels.jsonl", "a.lm3", "day 2/a.mrk.json"]
+)
+def test_labels_of_two_kinds_are_a_question(tmp_path, other):
+    (tmp_path / other).parent.mkdir(exist_ok=True)
+    (tmp_path / other).touch()
+    with pytest.raises(InputError, match="which labels are meant") as refusal:
+        parsed(tmp_path, "labels.jsonl", '{"file": "a", "landmarks": {"n": {"uv": [1, 2]}}}')
+    assert str(tmp_path / other) in str(refusal.value)
+    assert len(read_labels(tmp_path / "labels.jsonl")) == 1
+
+
+def test_a_scan_is_one_however_it_is_named_and_one_line_rejects_it(tmp_path):
+    (tmp_path / "a.abs").touch()
+    line = '{"file": "%s", "landmarks": {"%s": {"uv": [1, 2]}}}\n'
+    text = line % ("a.abs", "n") + line % ("A", "sn") + line % ("b.abs", "n")
+    (_, _, points), _ = parsed(tmp_path, "labels.jsonl", text)
+    assert list(points) == ["nasion", "subnasale"]
+    ((name, *_),) = parsed(tmp_path, "labels.jsonl", text + '{"file": "a", "review": "rejected"}')
+    assert name == "b.abs"
+
+
+def test_a_label_file_without_its_scan_is_named(tmp_path):
+    (tmp_path / "F.lm3").write_text("1 landmarks\nNose tip\n1 2 3")
+    with pytest.raises(InputError, match=r"F\.lm3: there is no scan"):
+        list(labelled_frames(tmp_path))
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -219,6 +252,27 @@ def test_labels_that_cannot_be_right_are_refused(scans):
     for points in (xyz, frame.pixels(xyz)):
         with pytest.raises(InputError, match="left and right swapped"):
             opened(folder, "a.png", points[[0, 2, 1, 4, 3]])
+
+
+def test_labels_lie_on_the_surface_of_a_radial_camera(tmp_path):
+    camera = replace(CAMERA, fx=50, fy=50, radial=True)
+    wall = np.linalg.norm(replace(camera, radial=False).points(np.full((60, 80), 600.0)), axis=2)
+    write_frame(Frame(wall, camera, ""), tmp_path / "a.png")
+    assert opened(tmp_path, "a.png", np.array([[400, 0, 600]]), names=["nasion"])[1][0, 2] == 600
+    with pytest.raises(InputError, match="off its surface"):
+        opened(tmp_path, "a.png", np.array([[481, 0, 721]]), names=["nasion"])
+
+
+def test_a_json_lines_pixel_must_be_that_of_its_xyz(scans):
+    folder, frame, xyz = scans
+    label = {"xyz": xyz[0].tolist(), "uv": frame.pixels(xyz[0]).round().tolist()}
+    line = {"file": "a.png", "landmarks": {"pronasale": label}}
+    (folder / "labels.jsonl").write_text(json.dumps(line))
+    assert len(list(labelled_frames(folder))) == 1
+    label["uv"][0] += 2
+    (folder / "labels.jsonl").write_text(json.dumps(line))
+    with pytest.raises(InputError, match="line 1: pronasale has u, v"):
+        list(labelled_frames(folder))
 
 
 def test_bosphorus_labels_are_read_from_beside_the_scans_in_their_own_axes(scans, tmp_path):
