@@ -16,18 +16,19 @@ from depthmark.tools.batch.out_folder import Staged, stage
 
 
 class Detected(NamedTuple):
-    """One frame's result, the `Frame.file_axes` that go with it, and its picture if asked for."""
+    """One frame's result, the `Frame.file_axes` that go with it, and the files asked for."""
 
     result: Result
     file_axes: tuple[int, int, int]
     picture: Staged | None
+    point_lists: list[Staged]
 
 
 @dataclass(frozen=True)
 class Detect:
     """Files go through `sequence`, if there is one, and otherwise through a finder each.
 
-    With `staging`, each frame is also drawn there.
+    With `staging`, each frame is also drawn there. `lists_staging` takes Slicer's point lists.
     """
 
     choice: DetectorChoice
@@ -35,13 +36,29 @@ class Detect:
     fps: float | None = None
     sequence: Finder | None = None
     staging: Path | None = None
+    lists_staging: Path | None = None
 
     def __call__(self, scan: InputFile) -> Iterator[Detected]:
         finder = self.sequence or Finder(self.choice.detector(), fps=self.fps)
         for frame, name in scan.frames(self.options):
             result = finder.result(frame)
             picture = _draw(frame, result.faces, self.staging, name) if self.staging else None
-            yield Detected(result, frame.file_axes, picture)
+            lists = self._point_lists(frame, result.faces, scan.path, name)
+            yield Detected(result, frame.file_axes, picture, list(lists))
+
+    def _point_lists(
+        self, frame: Frame, faces: list[Face], scan: Path, name: Path
+    ) -> Iterator[Staged]:
+        if self.lists_staging is None:
+            return
+        from depthmark.tools.labels.slicer import MARKUPS, markups_json
+
+        for face in faces:
+            own_name = Path(f"{name}_face{face.id}") if len(faces) > 1 else name
+            staged = stage(self.lists_staging, own_name, MARKUPS)
+            with whole_file(staged.path, force=False) as partial:
+                partial.write_text(markups_json(face, scan, frame.file_axes), "utf-8")
+            yield staged
 
 
 def _draw(frame: Frame, faces: list[Face], staging: Path, name: Path) -> Staged:

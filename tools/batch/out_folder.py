@@ -74,7 +74,7 @@ class OutFolder:
         return target
 
     def _free_name(self, staged: Staged) -> Path:
-        suffix = staged.path.suffix
+        suffix = staged.path.name.removeprefix(staged.name.name)
         target = self._folder / f"{staged.name}{suffix}"
         for number in count(2):
             if _folded(target) not in self._taken:

@@ -46,6 +46,10 @@ def detect(
     draw: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also draw each frame's landmarks here.")
     ] = None,
+    slicer: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Also write each face here, as 3D Slicer's .mrk.json."),
+    ] = None,
     output_format: Annotated[
         Format, typer.Option("--format", help="A record for each frame, or a row for each face.")
     ] = Format.JSONL,
@@ -88,12 +92,17 @@ def detect(
         sys.stdout.reconfigure(encoding="utf-8")  # file names in CSV, whatever the locale
     with ExitStack() as stack:
         pictures = stack.enter_context(out_folder(draw, files, force)) if draw else None
+        lists = stack.enter_context(out_folder(slicer, files, force)) if slicer else None
         table = CsvRows(sys.stdout, landmark_names) if output_format == Format.CSV else None
-        work = Detect(choice, options, fps, sequence, pictures.staging if pictures else None)
+        stagings = (folder.staging if folder else None for folder in (pictures, lists))
+        work = Detect(choice, options, fps, sequence, *stagings)
         found = stack.enter_context(closing(workers.map(work, input_files(files, workers))))
-        for seq, (result, file_axes, picture) in enumerate(found):
+        for seq, (result, file_axes, picture, point_lists) in enumerate(found):
             if pictures and picture:
                 pictures.place(picture)
+            if lists:
+                for point_list in point_lists:
+                    lists.place(point_list)
             result.seq = seq
             if table:
                 table.add(result, file_axes if axes == Axes.FILE else (1, 1, 1))

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +14,7 @@ from typer.testing import CliRunner
 
 from depthmark.calibration import Camera, InputError
 from depthmark.stream import Frame
-from depthmark.stream.formats.writers import write_frame, write_points
+from depthmark.stream.formats.writers import write_camera, write_frame, write_points
 from depthmark.tools.cli import app
 from depthmark.tools.labels import labelled_frames
 from depthmark.tools.simulation.head_model import small_heads
@@ -121,6 +122,25 @@ def test_a_meshs_pixels_may_be_those_of_another_view(rows, tmp_path):
         xyz = turn.apply([float(row[f"{name}_{axis}"]) for axis in "xyz"]) + np.array([0, 0, 0.9])
         row[f"{name}_u"], row[f"{name}_v"] = 800 * xyz[:2] / xyz[2] + 200
     assert len(list(labelled_frames(saved(tmp_path / "labels.csv", row)))) == 1
+
+
+def test_slicers_lists_are_in_each_scans_own_numbers_and_are_labels(scans, rows, tmp_path):
+    folder = shutil.copytree(scans, tmp_path / "scans")
+    pair = shot(sitter(1, (-120, 0, 700)), sitter(2, (130, 0, 700)), camera=CAMERA).depth
+    np.save(folder / "stack.npy", [pair, pair])
+    write_camera(CAMERA, folder / "stack.npy", force=False)
+    depthmark("detect", folder, "--slicer", folder, "--jobs=1")
+    assert (folder / "stack" / "000001_face2.mrk.json").exists()
+    for scan, signs in {"grid.abs": (1, -1, -1), "metres.ply": 1, "mounted.png": 1}.items():
+        (markup,) = json.loads((folder / scan).with_suffix(".mrk.json").read_text())["markups"]
+        point = markup["controlPoints"][0]
+        xyz = [float(rows[scan][f"{point['label']}_{axis}"]) for axis in "xyz"]
+        assert point["position"] == pytest.approx(np.multiply(xyz, signs))
+    report = json.loads(depthmark("evaluate", folder, "--format=json", "--jobs=1"))
+    assert (report["faces"], report["accepted"]) == (12, 12 * 14)
+    assert report["mean_mm"] < 0.001
+    with pytest.raises(InputError, match="--force"):
+        depthmark("detect", folder / "plain.png", "--slicer", folder)
 
 
 def test_sides_are_the_subjects_in_a_mirrored_picture_too(rows, tmp_path):
