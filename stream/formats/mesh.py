@@ -5,11 +5,11 @@ import logging
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from depthmark.calibration import InputError
+from depthmark.stream.formats import binary_ply
 from depthmark.stream.formats.checks import (
     MAX_BYTES,
     MAX_POINTS,
@@ -115,30 +115,14 @@ def _ply(data: bytes) -> Parts:
     if found is None:
         raise InputError("cut short: it has no end_header line")
     header, body = _without_blank_lines(_utf8(found[0])), data[found.end() :]
-    counts = {name: int(n) for name, n in re.findall(rb"(?m)^element\s+(\S+)\s+(\d+)", header)}
+    counts = {name: int(n) for name, n in re.findall(rb"(?m)^element\s+(\S+)\s+(\d{1,18})", header)}
     check_limit(counts.get(b"vertex", 0), MAX_POINTS, "vertices")
     check_limit(max(counts.values()), MAX_TRIANGLES, "faces")
     if re.search(rb"format\s+ascii", header):  # trimesh would take what there is
         body = _without_blank_lines(body)
         check_complete(body.count(b"\n"), sum(counts.values()), "lines")
         return _load(header + body, "ply")
-    check_complete(len(body), sum(counts.values()), "bytes, at the least")
-    return _binary_ply(header, body, has_faces=bool(counts.get(b"face")))
-
-
-def _binary_ply(header: bytes, body: bytes, has_faces: bool) -> Parts:
-    """trimesh gives every polygon as many corners as the first. miniply opens only files."""
-    import pyvista_miniply
-
-    with TemporaryDirectory(prefix="depthmark-") as folder:
-        with Path(folder, "mesh.ply").open("wb") as file:
-            file.writelines([header, body])
-        vertices, triangles, *_ = pyvista_miniply.read(file.name, False, False, False)
-    if not has_faces:
-        return [(vertices, _NO_TRIANGLES)]
-    if not np.ndim(triangles) or not len(triangles):
-        raise InputError("cut short, or damaged: its faces cannot be read")
-    return [(vertices, triangles)]
+    return [binary_ply.read_body(header.decode(), body)]
 
 
 def _stl(data: bytes) -> Parts:
