@@ -1,10 +1,15 @@
 from .faces import find_faces as find_faces
 from .frame import Frame as Frame
-from .sources.source import source_frames as source_frames
+from .sources.choice import source_frames as source_frames
+from .stream import Stream as Stream
 from .wire.client import AsyncSubscription as AsyncSubscription
 from .wire.client import Subscription as Subscription
 from .wire.client import subscribe as subscribe
 from .wire.client import subscribe_async as subscribe_async
+from .wire.inbox import StreamError as StreamError
+from .wire.messages import RecordError as RecordError
 from .wire.publisher import Publisher as Publisher
-from .wire.record import RecordError as RecordError
 from .wire.record import Result as Result
+from .wire.visits import Visit as Visit
+from .wire.visits import Visits as Visits
+from .wire.visits import visits as visits

@@ -2,17 +2,28 @@
 
 import math
 import time
-
-from depthmark.stream.frame import Frame
+from typing import Protocol
 
 DEFAULT_FPS = 30.0
+
+_JUMP_NS = 100_000_000  # the most by which two sound clocks differ on a step between frames
+
+
+class Timed(Protocol):
+    """A frame, or its result."""
+
+    @property
+    def device_ns(self) -> int | None: ...
+
+    @property
+    def captured_ns(self) -> int | None: ...
 
 
 class Clock:
     """Seconds since the first frame. It never runs backwards, whatever the frames' times do.
 
-    It follows the camera's own clock, which is the steadiest, else the time of capture. Where
-    neither moves forwards, frames are taken to come at `fps`.
+    It follows the camera's own clock, which is the steadiest, unless that jumps ahead of the time
+    of capture or does not move forwards. Where neither moves, frames are taken to come at `fps`.
     """
 
     def __init__(self, fps: float | None = None) -> None:
@@ -20,18 +31,21 @@ class Clock:
         self._before: tuple[int | None, int | None] | None = None
         self._elapsed_ns = 0
 
-    def tick(self, frame: Frame) -> float:
+    def tick(self, frame: Timed) -> float:
         """The time of `frame`, which follows the frame of the call before."""
-        times = (frame.device_ns, frame.captured_ns)
+        now = frame.device_ns, frame.captured_ns
         if self._before is not None:
-            for now, before in zip(times, self._before, strict=True):
-                if now is not None and before is not None and now > before:
-                    self._elapsed_ns += now - before
-                    break
-            else:
-                self._elapsed_ns += self._period_ns
-        self._before = times
+            device_ns, captured_ns = map(_step_ns, self._before, now)
+            if captured_ns and device_ns > captured_ns + _JUMP_NS:
+                device_ns = 0
+            self._elapsed_ns += device_ns or captured_ns or self._period_ns
+        self._before = now
         return self._elapsed_ns / 1e9
+
+
+def _step_ns(before: int | None, now: int | None) -> int:
+    """0 for a clock that is missing or has not moved forwards."""
+    return 0 if before is None or now is None or now < before else now - before
 
 
 class Pacer:

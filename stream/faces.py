@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from depthmark.calibration import Camera, InputError
 from depthmark.detectors import Detector, Face, Pose, Tracker, aligned_face
 from depthmark.stream.clock import Clock
 from depthmark.stream.diagnosis import better_mounting, explain_no_face
@@ -16,6 +17,7 @@ from depthmark.stream.wire.record import Result
 class _Sequence(NamedTuple):
     tracker: Tracker
     clock: Clock
+    name: str | None  # for records, where a stream can have several
 
 
 class Finder:
@@ -36,10 +38,13 @@ class Finder:
         smooth: bool = True,
         crops: bool = False,
     ) -> None:
+        if crops and detector.method != "fit":
+            raise InputError("crops need a pose, which the cascade method does not give")
         self._detector, self._live, self._fps = detector, live, fps
         self._budget_ms, self._smooth, self._crops = budget_ms, smooth, crops
-        self._shared = self._new_sequence() if live or track else None
-        self._sequence = self._shared
+        self._track = live or track
+        self._shared: _Sequence | None = None
+        self._sequence: _Sequence | None = None
         self._source: str | None = None
 
     @property
@@ -47,27 +52,39 @@ class Finder:
         """Whether the last frame was part of a sequence."""
         return self._sequence is not None
 
+    def warm_up(self) -> None:
+        """Compile or load every kernel now, so that the first face does not wait for it."""
+        self._detector.warm_up()
+        if self._crops:
+            nobody = Face(0, 0.0, Pose(np.eye(3), np.array([0.0, 0, 600])), {})
+            aligned_face(np.zeros((2, 2), np.uint16), Camera(600, 600), nobody)
+
     def result(self, frame: Frame) -> Result:
         """The faces in `frame`. If it is live, call `catch_up` once they have been passed on."""
         if frame.source != self._source:
-            self._source = frame.source
-            alone = not self._live and is_recording(frame.source)
-            self._sequence = self._new_sequence() if alone else self._shared
+            self._source, self._sequence = frame.source, self._sequence_of(frame.source)
         if self._sequence is None:
             faces = find_faces(frame, self._detector, budget_ms=self._budget_ms, crops=self._crops)
             return Result.of(frame, faces, over_budget=self._detector.over_budget)
-        tracker, clock = self._sequence
+        tracker, clock, name = self._sequence
         faces = find_faces(frame, tracker, clock.tick(frame), crops=self._crops, defer=self._live)
-        return Result.of(frame, faces, over_budget=tracker.over_budget)
+        return Result.of(frame, faces, over_budget=tracker.over_budget, sequence=name)
 
     def catch_up(self) -> None:
         """Look for newcomers in the last live frame, whose pixels must still be there."""
         if self._shared:
             self._shared.tracker.catch_up()
 
-    def _new_sequence(self) -> _Sequence:
+    def _sequence_of(self, source: str) -> _Sequence | None:
+        if not self._live and is_recording(source):
+            return self._new_sequence(source)
+        if self._track and self._shared is None:
+            self._shared = self._new_sequence(source)
+        return self._shared
+
+    def _new_sequence(self, source: str) -> _Sequence:
         tracker = Tracker(self._detector, smooth=self._smooth, budget_ms=self._budget_ms)
-        return _Sequence(tracker, Clock(self._fps))
+        return _Sequence(tracker, Clock(self._fps), None if self._live else source)
 
 
 def find_faces(
@@ -122,4 +139,7 @@ def _placed(face: Face, frame: Frame, placement: Placement) -> Face:
     pose = face.pose and Pose(
         placement.rotation @ face.pose.rotation, placement.to_input(face.pose.translation)
     )
-    return replace(face, landmarks=landmarks, pose=pose)
+    mesh = face.mesh and face.mesh._replace(
+        vertices=placement.to_input(face.mesh.vertices).astype(np.float32)
+    )
+    return replace(face, landmarks=landmarks, pose=pose, mesh=mesh)

@@ -1,135 +1,94 @@
-"""The main job: each frame of a source is searched for faces, published, and then recorded."""
+"""From a source's events to a stream: the pace of a replay, bad files, and a camera's outages."""
 
 import logging
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
-from depthmark import detectors
-from depthmark.calibration import Camera, InputError
-from depthmark.detectors import Face, Pose
+from depthmark.calibration import InputError
 from depthmark.stream.clock import Clock, Pacer
-from depthmark.stream.faces import Finder
 from depthmark.stream.frame import Frame
-from depthmark.stream.sources.source import BadFile, Event, Opened
-from depthmark.stream.sources.watchdog import Lost
-from depthmark.stream.wire.publisher import Publisher
+from depthmark.stream.sources.source import BadFile, Event, Lost, NextFile, Opened
+from depthmark.stream.sources.watchdog import TICK_S
+from depthmark.stream.stream import Stream
+from depthmark.stream.wire.publisher import StalledError
 from depthmark.stream.wire.record import Result
-
-if TYPE_CHECKING:
-    from depthmark.stream.formats.recorder import Recorder
 
 LONGEST_GAP_S = 2.0  # in a replay, as between recordings or where the camera was unplugged
 
 log = logging.getLogger("depthmark")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Settings:
-    """`track` takes separate files for one sequence; cameras and recordings always are.
+class Pipeline:
+    """Feeds `stream`. `fps` paces a replay: None is its own rate, and 0 does not wait.
 
-    `fps` paces a replay: None is its own rate, and 0 does not wait.
+    `file` says which of a replay's files it has reached.
     """
 
-    live: bool
-    track: bool = False
-    fps: float | None = None
-    budget_ms: float | None = None
-    smooth: bool = True
-    crops: bool = False
-
-
-class Step(NamedTuple):
-    """A frame, which is valid until the next step, and the record that was published for it."""
-
-    frame: Frame
-    result: Result
-    work_ms: float
-
-
-class Pipeline:
-    """From a source's events to a publisher. Making one loads every kernel that it will need."""
-
-    def __init__(
-        self, detector: "detectors.Detector", publisher: Publisher, settings: Settings
-    ) -> None:
+    def __init__(self, stream: Stream, fps: float | None = None) -> None:
         self.bad_files: set[str] = set()
-        self._publisher, self._settings = publisher, settings
-        self._device: dict[str, Any] = {}
-        self._described: tuple[Camera, tuple[int, ...]] | None = None
-        self._lost: Lost | None = None
-        self._next_index: int | None = None
+        self.file: NextFile | None = None
+        self._stream, self._fps = stream, fps
+        self._causes: set[str] = set()  # of the present outage
         self._frame_count = 0
-        self._clock = Clock(settings.fps)
-        self._pacer = Pacer() if settings.fps else Pacer(longest_s=LONGEST_GAP_S)
-        self._finder = Finder(detector, **asdict(settings))
-        detector.warm_up()
-        if settings.crops:
-            nobody = Face(0, 0.0, Pose(np.eye(3), np.array([0.0, 0, 600])), {})
-            detectors.aligned_face(np.zeros((2, 2), np.uint16), Camera(600, 600), nobody)
+        self._clock = Clock(fps)
+        self._pacer = Pacer() if fps else Pacer(longest_s=LONGEST_GAP_S)
 
-    def steps(
-        self, events: Iterable[Event | Lost | None], recorder: "Recorder | None" = None
-    ) -> Iterator[Step | None]:
-        """Work through `events`. Each gives a step if it was a frame, and otherwise None."""
+    def results(self, events: Iterable[Event | None]) -> Iterator[Result | None]:
+        """Each frame's result once it is published, with a None at least every tick between them.
+
+        A replay stands still while nothing is asked of this, and does not rush afterwards.
+        """
         for event in events:
-            step = None
+            result = None
             match event:
+                case Frame() if self._stream.live:
+                    result = self._live(event)
                 case Frame() if event.source not in self.bad_files:
-                    step = self._step(event, recorder)
+                    yield from self._wait_for_turn(event)
+                    result = self._replayed(event)
                 case Opened(device):
-                    self._device, self._described, self._next_index = device or {}, None, None
+                    self._stream.set_device(device or {})
+                case NextFile():
+                    self.file = event
                 case BadFile():
                     self._report(event)
-                case Lost(cause) if event != self._lost:
-                    self._lost = event
-                    self._publisher.set_state("reconnecting", cause)
-                    log.warning("Reconnecting: %s.", cause)
-            yield step
+                case Lost(cause):
+                    self._lose(cause)
+            yield result
 
-    def _step(self, frame: Frame, recorder: "Recorder | None") -> Step | None:
-        time_s = self._clock.tick(frame)
-        self._keep_pace(time_s)
-        started_s = time.perf_counter()
+    def _live(self, frame: Frame) -> Result:
+        result = self._stream.push(frame)
+        if self._causes:
+            self._causes.clear()
+            log.info("%s is running again.", frame.source)
+        return result
+
+    def _lose(self, cause: str) -> None:
+        self._stream.publisher.set_state("reconnecting", cause)
+        if cause not in self._causes:
+            self._causes.add(cause)
+            log.warning("Reconnecting: %s.", cause)
+
+    def _wait_for_turn(self, frame: Frame) -> Iterator[None]:
+        if self._fps == 0:
+            return
+        time_s = self._frame_count / self._fps if self._fps else self._clock.tick(frame)
+        self._frame_count += 1
+        due_s = time.monotonic() + self._pacer.delay_s(time_s)
+        while due_s - time.monotonic() > TICK_S:
+            time.sleep(TICK_S)
+            yield None
+        time.sleep(max(due_s - time.monotonic(), 0))
+
+    def _replayed(self, frame: Frame) -> Result | None:
         try:
-            result = self._finder.result(frame)
+            return self._stream.push(frame)
+        except StalledError:
+            raise
         except InputError as error:
-            if self._settings.live:
-                raise
             cause = str(error).removeprefix(f"{frame.source}: ")
             self._report(BadFile(frame.source, f"{frame.source}: {cause}"))
             return None
-        work_ms = (time.perf_counter() - started_s) * 1000
-
-        self._describe_camera(frame)
-        result.dropped = self._dropped(frame)
-        self._publisher.publish(result)
-        self._finder.catch_up()
-        if recorder is not None:
-            recorder.add(frame, time_s)
-        if self._lost is not None:
-            self._lost = None
-            log.info("%s is running again.", frame.source)
-        return Step(frame, result, work_ms)
-
-    def _keep_pace(self, time_s: float) -> None:
-        fps = self._settings.fps
-        if not self._settings.live and fps != 0:
-            time.sleep(self._pacer.delay_s(self._frame_count / fps if fps else time_s))
-            self._frame_count += 1
-
-    def _dropped(self, frame: Frame) -> int:
-        """From the camera's own numbers, so that frames lost before they reached us count too."""
-        expected, self._next_index = self._next_index, frame.index + 1
-        return max(frame.index - expected, 0) if self._settings.live and expected else 0
-
-    def _describe_camera(self, frame: Frame) -> None:
-        if self._described != (frame.camera, frame.depth.shape):
-            self._described = frame.camera, frame.depth.shape
-            self._publisher.set_camera(*self._described, **self._device)
 
     def _report(self, bad: BadFile) -> None:
         if bad.source not in self.bad_files:

@@ -5,6 +5,7 @@ import json
 import time
 from concurrent.futures import Future
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from threading import Thread
@@ -14,7 +15,7 @@ import msgpack
 import numpy as np
 import zmq
 
-from depthmark.detectors import LANDMARKS, Crop, Face, Landmark, Pose
+from depthmark.detectors import LANDMARKS, Crop, Face, Landmark, Mesh, Pose
 from depthmark.stream import Result
 
 ANY_PORT = "tcp://127.0.0.1:*"
@@ -34,6 +35,26 @@ def face(crop=False):
     return Face(1, 0.99, pose, landmarks, Crop(depth, 1.5) if crop else None)
 
 
+def whole_face(vertices=1800):
+    """A face with everything that can be asked for."""
+    rng = np.random.default_rng(1)
+    mesh = Mesh(
+        rng.normal((0, 0, 600), 30, (vertices, 3)).astype(np.float32),
+        rng.random(vertices) < 0.8,
+        rng.integers(0, vertices, (2 * vertices, 3)),
+    )
+    signature = rng.normal(size=64).astype(np.float32)
+    return replace(
+        face(crop=True),
+        turn=36.9,
+        quality=0.7,
+        mesh=mesh,
+        expression={"jawOpen": 0.25, "eyeBlinkLeft": 1.0},
+        signature=signature / np.linalg.norm(signature),
+        signature_model="a1",
+    )
+
+
 _FACES = {crop: face(crop) for crop in (False, True)}
 
 
@@ -45,6 +66,10 @@ def message(seq, stream="a", replay=False, **changes):
     """A record as any program might send it."""
     record = result(seq, seq=seq, stream=stream, replay=replay).to_map()
     return b"faces " + msgpack.packb(record | changes)
+
+
+def status(state, stream="a", **changes):
+    return b"status " + msgpack.packb({"v": 1, "stream": stream, "state": state, **changes})
 
 
 @contextmanager
@@ -64,7 +89,7 @@ def receive(socket):
     return topic.decode(), msgpack.unpackb(body)
 
 
-def receive_all(socket, pause_s=0.0):
+def receive_all(socket):
     """The records and the statuses up to `ended`."""
     received = {"faces": [], "status": []}
     while True:
@@ -72,7 +97,6 @@ def receive_all(socket, pause_s=0.0):
         received[topic].append(content)
         if content.get("state") == "ended":
             return received["faces"], received["status"]
-        time.sleep(pause_s)
 
 
 def in_background(function, *arguments):

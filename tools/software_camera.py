@@ -3,10 +3,13 @@
     python -m depthmark.tools.software_camera run realsense --view
 
 runs any command with one plugged in. Nothing else differs from `depthmark`: the frames pass through
-the real SDK. To choose the cameras, put `--rig FOLDER` first. See `Rig`.
+the real SDK. In place of a command, FILE.py runs a program that takes its context from
+`new_context`. To choose the cameras, put `--rig FOLDER` first. See `Rig`.
 """
 
+import json
 import os
+import runpy
 import sys
 import tempfile
 import threading
@@ -25,6 +28,7 @@ from depthmark.stream.sources import realsense
 SERIAL = "000000000001"
 RATES = (30, 60, 90)
 COLOR_OFFSET_MM = 15.0  # along x, as on a D435
+COLOR_ZOOM = 1.25  # the colour camera's focal length, over the depth camera's
 
 _RIG_VARIABLE = "DEPTHMARK_SOFTWARE_RIG"  # tells the acquisition process of the rig
 _DEMO_FRAMES = 60
@@ -34,13 +38,15 @@ _bare_context = realsense.new_context
 
 class Rig:
     """A folder of cameras. Each loops the frames (n, h, w) in `SERIAL.npy` to and fro, and is
-    plugged in for as long as its camera file, `SERIAL.json`, is there."""
+    plugged in for as long as its camera file, `SERIAL.json`, is there. Colour is plain grey."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def add(self, serial: str, depth: np.ndarray, camera: Camera) -> None:
+    def add(self, serial: str, depth: np.ndarray, camera: Camera, **info: str) -> None:
+        """`info` has more of the SDK's `camera_info`, such as `usb_type_descriptor`."""
         np.save(self.folder / f"{serial}.npy", depth)
+        (self.folder / f"{serial}.info").write_text(json.dumps(info))
         (self.folder / f"{serial}.json").write_text(camera_json(camera))
 
     def add_demo(self) -> None:
@@ -81,11 +87,15 @@ class _Device:
         self._device = rs.software_device()
         self._device.register_info(rs.camera_info.name, "Software camera")
         self._device.register_info(rs.camera_info.serial_number, plug.stem)
+        if (info := plug.with_suffix(".info")).exists():
+            for name, value in json.loads(info.read_text()).items():
+                self._device.register_info(getattr(rs.camera_info, name), value)
         self._sensor = self._device.add_sensor("Stereo Module")
         self._sensor.add_read_only_option(rs.option.depth_units, self._camera.depth_unit_mm / 1000)
         self._sensor.add_option(rs.option.visual_preset, rs.option_range(0, 6, 1, 0))
-        color = self._device.add_sensor("RGB Camera").add_video_stream(
-            self._stream(rs.stream.color, rs.format.rgb8, 1, RATES[0])
+        self._color_sensor = self._device.add_sensor("RGB Camera")
+        color = self._color_sensor.add_video_stream(
+            self._stream(rs.stream.color, rs.format.rgb8, 1, RATES[0], COLOR_ZOOM)
         )
         to_color = rs.extrinsics()
         to_color.rotation = np.eye(3).ravel().tolist()
@@ -99,12 +109,12 @@ class _Device:
         self._device.add_to(context)
         threading.Thread(target=self._feed, daemon=True).start()
 
-    def _stream(self, kind: Any, pixels: Any, step: int, fps: int) -> Any:
+    def _stream(self, kind: Any, pixels: Any, step: int, fps: int, zoom: float = 1) -> Any:
         """A stream of every `step`th row and column."""
         rs, camera = realsense.sdk(), self._camera
         lens, stream = rs.intrinsics(), rs.video_stream()
         lens.height, lens.width = self._depth[0, ::step, ::step].shape
-        lens.fx, lens.fy = camera.fx / step, camera.fy / step
+        lens.fx, lens.fy = zoom * camera.fx / step, zoom * camera.fy / step
         lens.ppx, lens.ppy = (each / step for each in camera.centre(self._depth.shape[1:]))
         lens.model, lens.coeffs = rs.distortion.brown_conrady, camera.distortion or [0] * 5
         stream.type, stream.fmt, stream.uid, stream.fps = kind, pixels, int(kind), fps
@@ -112,7 +122,7 @@ class _Device:
         return stream
 
     def _feed(self) -> None:
-        rs, deadline = realsense.sdk(), time.monotonic() + _UNUSED_S
+        deadline = time.monotonic() + _UNUSED_S
         while not (streams := self._sensor.get_active_streams()):
             if time.monotonic() > deadline:
                 return
@@ -120,18 +130,25 @@ class _Device:
         profile = streams[0].as_video_stream_profile()
         step, fps = round(self._depth.shape[2] / profile.width()), profile.fps()
         order = [*range(len(self._depth)), *range(len(self._depth) - 2, 0, -1)]
+        grey = np.full((*self._depth.shape[1:], 3), 128, np.uint8)
         pacer = Pacer(slack_s=0.5 / fps)
         for number, shown in enumerate(cycle(order)):
             time.sleep(pacer.delay_s(number / fps))  # first, to leave the GIL to the last frame
-            frame = rs.software_video_frame()
-            frame.pixels = np.ascontiguousarray(self._depth[shown, ::step, ::step])
-            frame.bpp, frame.stride = 2, 2 * profile.width()
-            frame.profile, frame.frame_number = profile, number
-            frame.depth_units = self._camera.depth_unit_mm / 1000
             if not (self._plug.exists() and self._sensor.get_active_streams()):
                 return
+            self._send(self._sensor, self._depth[shown, ::step, ::step], number)
+            self._send(self._color_sensor, grey, number)
+
+    def _send(self, sensor: Any, pixels: np.ndarray, number: int) -> None:
+        rs = realsense.sdk()
+        for profile in sensor.get_active_streams():
+            frame, pixels = rs.software_video_frame(), np.ascontiguousarray(pixels)
+            frame.pixels = pixels
+            frame.stride, frame.bpp = pixels.strides[:2]
+            frame.profile, frame.frame_number = profile.as_video_stream_profile(), number
+            frame.depth_units = self._camera.depth_unit_mm / 1000
             frame.timestamp, frame.domain = time.time() * 1000, rs.timestamp_domain.system_time
-            self._sensor.on_video_frame(frame)
+            sensor.on_video_frame(frame)
 
 
 def main() -> None:
@@ -146,7 +163,11 @@ def main() -> None:
             rig.add_demo()
         os.environ[_RIG_VARIABLE] = str(rig.folder)
         realsense.new_context = rig.context
-        cli.main()
+        if sys.argv[1:] and sys.argv[1].endswith(".py"):
+            del sys.argv[0]
+            runpy.run_path(sys.argv[0], run_name="__main__")
+        else:
+            cli.main()
 
 
 if __name__ == "__main__":

@@ -6,10 +6,11 @@ import statistics
 import sys
 import time
 from collections import deque
+from contextlib import suppress
 from typing import Self
 
-from depthmark.stream.pipeline import Step
-from depthmark.stream.wire.publisher import Publisher
+from depthmark.stream.pipeline import Pipeline
+from depthmark.stream.stream import Stream
 from depthmark.stream.wire.record import Result
 
 _REDRAW_S = 0.25
@@ -25,8 +26,8 @@ class StatusLine:
     It is written between frames, so it needs no thread that would compete for the GIL.
     """
 
-    def __init__(self, publisher: Publisher) -> None:
-        self._publisher = publisher
+    def __init__(self, stream: Stream, pipeline: Pipeline) -> None:
+        self._stream, self._publisher, self._pipeline = stream, stream.publisher, pipeline
         self._terminal = sys.stderr.isatty()
         self._pause_s = _REDRAW_S if self._terminal else 1.0
         self._due_s = time.monotonic() + self._pause_s
@@ -46,10 +47,10 @@ class StatusLine:
         self._draw("")
         log.removeFilter(self._make_way)
 
-    def update(self, step: Step | None) -> None:
-        if step is not None:
-            self._newest = result = step.result
-            self._work_ms.append(step.work_ms)
+    def update(self, result: Result | None) -> None:
+        if result is not None:
+            self._newest = result
+            self._work_ms.append(self._stream.work_ms)
             self._frames += 1
             self._with_faces += bool(result.faces)
             self._over_budget += result.over_budget
@@ -73,6 +74,8 @@ class StatusLine:
             f"{statistics.median(self._work_ms):.2f} ms a frame",
             _count(self._publisher.subscribers, "subscriber"),
         ]
+        if (file := self._pipeline.file) and file.total > 1:
+            parts.insert(0, f"file {file.number} of {file.total}")
         return ", ".join(parts + self._losses())
 
     def _losses(self) -> list[str]:
@@ -80,10 +83,11 @@ class StatusLine:
         return [f"{self._dropped} dropped", *over_budget]
 
     def _draw(self, text: str) -> None:
-        if text:  # a line that wraps cannot be drawn over
-            text = text[: (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1]
-        if text or self._drawn:
-            print(f"\r{text:{self._drawn}}\r{text}", end="", file=sys.stderr, flush=True)
+        with suppress(OSError):  # the terminal has hung up
+            if text:  # a line that wraps cannot be drawn over
+                text = text[: (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1]
+            if text or self._drawn:
+                print(f"\r{text:{self._drawn}}\r{text}", end="", file=sys.stderr, flush=True)
         self._drawn = len(text)
 
     def _make_way(self, _: logging.LogRecord) -> bool:
@@ -98,6 +102,6 @@ def _count(number: int, noun: str) -> str:
 
 def _faces(result: Result) -> str:
     text = _count(len(result.faces), "face")
-    if result.faces and (pose := result.faces[0].pose) and not result.mesh_unit:
+    if result.faces and (pose := result.faces[0].pose) and result.coordinates == "camera":
         text += f" at {pose.translation[2]:.0f} mm"
     return text

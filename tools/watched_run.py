@@ -1,6 +1,5 @@
 """A `depthmark run` in a process of its own, as a subscriber and the system see it."""
 
-import socket
 import subprocess
 import sys
 import tempfile
@@ -22,11 +21,11 @@ _PATIENCE_S = 240.0  # the first run has kernels to compile
 
 
 class WatchedRun:
-    """Runs `command` on a free loopback port, and subscribes to its records and status."""
+    """Runs `command` on a socket of its own, and subscribes to its records and status."""
 
     def __init__(self, command: Sequence[object]) -> None:
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.endpoint = f"tcp://127.0.0.1:{probe.getsockname()[1]}"
+        self._folder = tempfile.TemporaryDirectory()
+        self.endpoint = f"ipc://{self._folder.name}/faces"
         self.statuses: list[dict[str, Any]] = []
         self._stderr = tempfile.TemporaryFile("a+")  # noqa: SIM115
         self._socket: zmq.Socket = zmq.Context.instance().socket(zmq.SUB)
@@ -51,6 +50,7 @@ class WatchedRun:
         self.process.wait(_PATIENCE_S)
         self._socket.close()
         self._stderr.close()
+        self._folder.cleanup()
 
     def record(self) -> dict[str, Any] | None:
         """The next record, with the time of its arrival as `received_ns`. None after `ended`."""
@@ -100,10 +100,15 @@ class WatchedRun:
 
 
 def inject(fault: str, run: WatchedRun, rig: Rig, serial: str, unplugged_s: float) -> float:
-    """Seconds from the fault, or from plugging in again, to the next record."""
+    """Seconds from the fault, or from plugging in again, to the next record.
+
+    A camera stays unplugged for `unplugged_s`, and at least until the run has noticed.
+    """
     if fault == "unplug":
         rig.unplug(serial)
-        time.sleep(unplugged_s)
+        unplugged_at_s = time.monotonic()
+        run.wait_for("reconnecting")
+        time.sleep(max(unplugged_at_s + unplugged_s - time.monotonic(), 0))
         rig.plug_in(serial)
     elif fault == "kill":
         run.acquisition().kill()

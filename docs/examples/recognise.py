@@ -15,7 +15,7 @@ from sklearn.metrics.pairwise import nan_euclidean_distances
 from depthmark.detectors import Crop, Face
 from depthmark.stream import Result, subscribe
 
-ENDPOINT, GALLERY = "tcp://127.0.0.1:5556", Path("gallery")
+GALLERY = Path("gallery")
 STRANGER_MM = 2.0  # a face that differs by more from everyone enrolled is nobody's
 app = typer.Typer(help=__doc__, add_completion=False)
 
@@ -46,14 +46,14 @@ def turn_degrees(face: Face) -> float:
 
 
 def results(endpoint: str) -> Iterator[Result]:
-    for result in subscribe(endpoint):
+    for result in subscribe(endpoint or None):
         if any(face.crop is None for face in result.faces):
             sys.exit("The stream has no aligned faces: start `depthmark run` with --crops.")
         yield result
 
 
 @app.command()
-def enrol(name: str, frames: int = 10, endpoint: str = ENDPOINT, gallery: Path = GALLERY) -> None:
+def enrol(name: str, frames: int = 10, endpoint: str = "", gallery: Path = GALLERY) -> None:
     """Remember NAME, who is alone in view and looks at the camera."""
     path = gallery / f"{name}.npy"
     if not re.fullmatch(r"\w[\w -]*", name) or path.exists():
@@ -68,7 +68,7 @@ def enrol(name: str, frames: int = 10, endpoint: str = ENDPOINT, gallery: Path =
 
 
 @app.command()
-def identify(endpoint: str = ENDPOINT, gallery: Path = GALLERY) -> None:
+def identify(endpoint: str = "", gallery: Path = GALLERY) -> None:
     """Print the record's number, the face's id, its name and the difference, for each face."""
     people = {path.stem: np.load(path) for path in gallery.glob("*.npy")}
     if not people:

@@ -18,7 +18,7 @@ def play(path: Path, source: str, camera: Camera | None) -> Iterator[Frame]:
     with _playing(path) as (pipeline, playback):
         for index, played in enumerate(iter(lambda: _next_frame(pipeline, playback), None)):
             depth, times = borrow_depth(played).copy(), (_captured_ns(played), device_ns(played))
-            seen_by = camera or camera_of(played)
+            seen_by = camera or camera_of(played, playback)
             yield Frame(depth, seen_by, source, index, *times, scale_from=scale_from)
 
 

@@ -1,6 +1,7 @@
 """The acquisition process. A source is read there, where a hang or a crash can be survived."""
 
 import ctypes
+import io
 import logging
 import multiprocessing
 import os
@@ -9,22 +10,27 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import NamedTuple
 
 from depthmark.calibration import InputError
+from depthmark.stream.output import explained
 from depthmark.stream.sources.shared_frames import Receiver, Sender
-from depthmark.stream.sources.source import Event, Source
+from depthmark.stream.sources.source import Event, Opened, Source
 
-_GRACE_S = 0.5  # for closing a camera, before the process is ended by force
+_GRACE_S = 1.5  # for closing a camera, before the process is ended by force
 _PR_SET_PDEATHSIG = 1
 
 log = logging.getLogger("depthmark")
 
 
 class Stopped(InputError):
-    """The acquisition process failed or died."""
+    """The acquisition process failed or died. `notes` are those of the source's error."""
+
+    def __init__(self, cause: str, notes: Sequence[str] = ()) -> None:
+        super().__init__(cause)
+        self.notes = list(notes)
 
 
 class _Note(NamedTuple):
@@ -34,6 +40,7 @@ class _Note(NamedTuple):
 
 class _End(NamedTuple):
     error: str | None = None
+    notes: Sequence[str] = ()
 
 
 class Acquisition:
@@ -65,7 +72,7 @@ class Acquisition:
         if not isinstance(event, _End):
             return event
         if event.error is not None:
-            raise Stopped(event.error)
+            raise Stopped(event.error, event.notes)
         self.ended = True
         return None
 
@@ -104,9 +111,7 @@ class _Forwarder(logging.Handler):
 
 def _acquire(source: Source, pipe: socket.socket) -> None:
     """The acquisition process's whole life. It ends when the parent closes the pipe or dies."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if sys.platform == "linux":  # reaches even a process that hangs while it holds the GIL
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    _set_up_process()
     hung_up = threading.Event()
 
     def on_hang_up() -> None:
@@ -116,17 +121,32 @@ def _acquire(source: Source, pipe: socket.socket) -> None:
 
     sender = Sender(pipe, source.live, on_hang_up)
     log.addHandler(_Forwarder(sender))
+    log.setLevel(logging.INFO)
     log.propagate = False
     end = _End()
     try:
         with closing(source.events()) as events:
             for event in events:
                 sender.send(event)
+                if source.live and isinstance(event, Opened):  # or its first frames would be lost
+                    sender.wait_until_asked()
                 if hung_up.is_set():
                     break
     except (InputError, OSError) as error:
-        end = _End(str(error))
+        end = _End(explained(error), getattr(error, "__notes__", ()))
     with suppress(OSError):
-        sender.send(end)
+        sender.send_last(end)
     hung_up.wait()  # on Windows, shared memory that the parent has yet to open would go with us
     os._exit(0)  # a camera's driver can hang in its own clean-up
+
+
+def _set_up_process() -> None:
+    """However the whole job is told to stop, a source gets to close its camera."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    if sys.platform == "linux":  # reaches even a process that hangs while it holds the GIL
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # our exit flushes nothing that a script prints
+        sys.stdout.reconfigure(line_buffering=True)

@@ -6,6 +6,7 @@ through a pair of sockets: the processes share no lock that a killed one could l
 """
 
 import pickle
+import sys
 import threading
 import weakref
 from collections.abc import Callable
@@ -19,6 +20,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from depthmark.calibration import InputError
 from depthmark.stream.frame import Frame
 
 # A frame's other fields seldom change, and are sent only when they do.
@@ -30,7 +32,10 @@ _PREFIX_BYTES = 4  # each message's length comes before it
 
 
 class _NewMemory(NamedTuple):
+    """Windows rounds the size up for whoever attaches, so only its maker knows where slots lie."""
+
     name: str
+    slot_bytes: int
 
 
 class Sender:
@@ -44,7 +49,7 @@ class Sender:
         self._change = threading.Condition()
         self._slots = np.empty((2, 0), np.uint8)
         self._free_slot = 0
-        self._asked = False
+        self._asked = self._hung_up = False
         self._waiting: tuple | None = None  # describes the frame in the free slot
         self._sent_layout: tuple | None = None
         threading.Thread(target=self._listen, daemon=True).start()
@@ -62,14 +67,27 @@ class Sender:
                 self._waiting = _changing(event), (depth.shape, depth.dtype, _steady(event))
                 self._answer()
 
+    def wait_until_asked(self) -> None:
+        """Return once the receiver wants a frame, or has gone."""
+        with self._change:
+            self._change.wait_for(lambda: self._asked or self._hung_up)
+
+    def send_last(self, message: object) -> None:
+        """Send `message` after any frame that waits, which it would overtake when live."""
+        with self._change:
+            self._change.wait_for(lambda: self._waiting is None or self._hung_up)
+            self._write(message)
+
     def _grow(self, frame_bytes: int) -> bool:
         """Memory is made only while the receiver waits, so that its name is gone at once."""
         if self._live and not self._asked:
             return False
         self._change.wait_for(lambda: self._asked)
-        memory = SharedMemory(create=True, size=2 * (frame_bytes + -frame_bytes % _ALIGNMENT))
-        self._slots = _slots_in(memory)
-        self._write(_NewMemory(memory.name))
+        slot_bytes = frame_bytes + -frame_bytes % _ALIGNMENT
+        _check_size_limit(2 * slot_bytes)
+        memory = SharedMemory(create=True, size=2 * slot_bytes)
+        self._slots = _slots_in(memory, slot_bytes)
+        self._write(_NewMemory(memory.name, slot_bytes))
         return True
 
     def _answer(self) -> None:
@@ -91,7 +109,9 @@ class Sender:
                     self._asked = True
                     self._answer()
                     self._change.notify()
-        self._asked = False
+        with self._change:
+            self._asked, self._hung_up = False, True
+            self._change.notify()
         self._on_hang_up()
 
 
@@ -129,7 +149,7 @@ class Receiver:
                 return message
             memory = SharedMemory(message.name)
             memory.unlink()  # nameless, it goes with the last process, however that ends
-            self._slots = _slots_in(memory)
+            self._slots = _slots_in(memory, message.slot_bytes)
             self._slots.flags.writeable = False
 
     def close(self) -> None:
@@ -157,8 +177,20 @@ class Receiver:
         return self._makers[slot](index=index, captured_ns=captured_ns, device_ns=device_ns)
 
 
-def _slots_in(memory: SharedMemory) -> np.ndarray:
+def _check_size_limit(size: int) -> None:
+    """Shared memory counts as a file, and `SharedMemory` fails for its size with a traceback."""
+    if sys.platform != "win32":
+        import resource
+
+        if 0 <= (limit := resource.getrlimit(resource.RLIMIT_FSIZE)[0]) < size:
+            raise InputError(
+                f"the shared memory for frames needs a file of {size:,} bytes, "
+                f"but `ulimit -f` allows {limit:,}"
+            )
+
+
+def _slots_in(memory: SharedMemory, slot_bytes: int) -> np.ndarray:
     """The two slots (2, bytes). The memory stays mapped for as long as any view of them lives."""
-    slots: np.ndarray = np.ndarray((2, memory.size // 2), np.uint8, memory.buf)
+    slots: np.ndarray = np.ndarray((2, slot_bytes), np.uint8, memory.buf)
     weakref.finalize(slots, memory.close)
     return slots

@@ -1,24 +1,55 @@
-"""What a SOURCE names, and its frames."""
+"""What every source of frames is, be it a camera, a user's script or files."""
 
 import time
 from collections.abc import Generator
-from contextlib import closing
-from dataclasses import dataclass, replace
-from functools import lru_cache
-from pathlib import Path
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 from depthmark.calibration import Camera, InputError
-from depthmark.stream.clock import DEFAULT_FPS, Pacer
 from depthmark.stream.frame import Frame
 
-_DEMO_PAUSE_S = 0.003
+
+class Source(Protocol):
+    """A recipe, which is pickled and then followed in the acquisition process."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def live(self) -> bool:
+        """Whether frames come at their own pace, so that the newest wins and silence is a fault."""
+
+    def events(self) -> Generator["Event", None, None]:
+        """`Opened`, then the rest. A frame's pixels need be valid only until the next event.
+
+        A failure is an `InputError`. Its notes, if it has any, are shown before its message.
+        """
 
 
 class Opened(NamedTuple):
-    """The source is there. A live one describes its `device`, with at least `name` and `fps`."""
+    """The source is there. `device` is for the status, and has its `fps` if that is known.
+
+    `again` is the source to open if this one is lost, where it differs.
+    """
 
     device: dict[str, Any] | None = None
+    again: Source | None = None
+
+
+class Lost(NamedTuple):
+    """A live source has stopped, or a try at opening it again has failed."""
+
+    cause: str
+
+
+class NextFile(NamedTuple):
+    """What follows is from `source`, which is file `number` of `total`, counted from 1."""
+
+    source: str
+    number: int
+    total: int
 
 
 class BadFile(NamedTuple):
@@ -28,99 +59,34 @@ class BadFile(NamedTuple):
     message: str
 
 
-Event = Opened | Frame | BadFile
+Event = Opened | Frame | Lost | NextFile | BadFile
 
 
-@dataclass(frozen=True)
-class Source:
-    """`name` is `realsense`, `realsense:SERIAL`, `demo`, a file or a folder.
+class UserFrames:
+    """Makes live frames of what a user's code gives: numbered, and with a time of capture."""
 
-    `camera` replaces the frames' own, and `rotate` replaces its mounting. The rest is for live
-    cameras: `resolution` is (width, height), and `search_s` is how long to wait for an absent one.
-    """
+    def __init__(self, source: str) -> None:
+        self._source = source
+        self._count = 0
+        self._numbered = False  # by the user
 
-    name: str
-    camera: Camera | None = None
-    rotate: int | None = None
-    resolution: tuple[int, int] | None = None
-    fps: float | None = None
-    preset: str | None = None
-    search_s: float = 0.0
-
-    @property
-    def realsense(self) -> bool:
-        return self.name.partition(":")[0] == "realsense"
-
-    @property
-    def live(self) -> bool:
-        return self.realsense or self.name == "demo"
-
-    def events(self) -> Generator[Event, None, None]:
-        """`Opened`, then the frames. A frame's pixels are valid only until the next event."""
-        read = self._realsense if self.realsense else self._demo if self.live else self._files
-        with closing(read()) as events:
-            for event in events:
-                yield self._with_chosen_camera(event) if isinstance(event, Frame) else event
-
-    def _with_chosen_camera(self, frame: Frame) -> Frame:
-        # The readers of files are given the camera themselves.
-        camera = self.camera if self.live and self.camera else frame.camera
-        if self.rotate is not None:
-            camera = _mounted(camera, self.rotate)
-        return frame if camera is frame.camera else replace(frame, camera=camera)
-
-    def _realsense(self) -> Generator[Event, None, None]:
-        from depthmark.stream.sources.realsense import RealSense
-
-        serial = self.name.partition(":")[2] or None
-        device = RealSense(serial, self.resolution, self.fps, self.preset, self.search_s)
-        with closing(device):
-            yield Opened(device.description())
-            yield from device.frames()
-
-    def _demo(self) -> Generator[Event, None, None]:
-        from depthmark.stream.demo import demo_frames
-
-        fps = self.fps or DEFAULT_FPS
-        pacer = Pacer(slack_s=0.5 / fps)
-        yield Opened({"name": "demo", "fps": fps})
-        for frame in demo_frames(*(self.resolution or (640, 480)), fps=fps):
-            index, time_s = frame.index, frame.index / fps
-            time.sleep(pacer.delay_s(time_s))
-            yield Frame(
-                frame.depth, frame.camera, "demo", index, time.time_ns(), round(time_s * 1e9)
-            )
-            # Drawing the next frame at once would take a core from those who work on this one.
-            time.sleep(min(pacer.delay_s(time_s + 1 / fps) / 8, _DEMO_PAUSE_S))
-
-    def _files(self) -> Generator[Event, None, None]:
-        from depthmark.stream.formats import find_files, read_frames
-
-        if not self.name or not Path(self.name).exists():
-            raise InputError(
-                f"{self.name}: no such file or folder. A SOURCE is one of those, "
-                "realsense, realsense:SERIAL or demo"
-            )
-        paths = find_files([Path(self.name)])
-        yield Opened()
-        for path in paths:
-            try:
-                yield from read_frames(path, self.camera)
-            except InputError as error:
-                yield BadFile(str(path), str(error))
-
-
-@lru_cache(maxsize=1)
-def _mounted(camera: Camera, rotate: int) -> Camera:
-    return replace(camera, rotate=rotate)
-
-
-def source_frames(source: Source | str) -> Generator[Frame, None, None]:
-    """The frames of a SOURCE, read in this process, to keep. Those of a camera never end."""
-    source = Source(source) if isinstance(source, str) else source
-    with closing(source.events()) as events:
-        for event in events:
-            if isinstance(event, BadFile):
-                raise InputError(event.message)
-            if isinstance(event, Frame):
-                yield replace(event, depth=event.depth.copy()) if source.live else event
+    def frame(self, given: object) -> Frame:
+        """`given` is (depth, camera), or a `Frame`, which keeps any number and times it has."""
+        match given:
+            case Frame():
+                frame = given
+            case (depth, Camera() as camera):
+                frame = Frame(np.asarray(depth), camera, self._source, self._count, time.time_ns())
+            case _:
+                parts = given if isinstance(given, tuple) else (given,)
+                kinds = ", ".join(type(part).__name__ for part in parts)
+                raise InputError(f"a frame is (depth, Camera) or a Frame, not ({kinds})")
+        if frame.depth.ndim != 2 or frame.depth.dtype.kind not in "uif" or not frame.depth.size:
+            found = f"{frame.depth.dtype}{frame.depth.shape}"
+            raise InputError(f"depth must be an (h, w) array of numbers, not {found}")
+        self._numbered |= frame is given and frame.index != 0
+        index = frame.index if self._numbered and frame is given else self._count
+        self._count += 1
+        if frame.index == index and frame.captured_ns is not None:
+            return frame
+        return replace(frame, index=index, captured_ns=frame.captured_ns or time.time_ns())

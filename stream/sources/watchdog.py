@@ -1,28 +1,22 @@
 """Keeps a live source running: a process that fails, dies or falls silent is replaced."""
 
+import logging
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import NamedTuple
 
 from depthmark.stream.frame import Frame
 from depthmark.stream.sources.acquisition import Acquisition, Stopped
-from depthmark.stream.sources.source import Event, Opened, Source
+from depthmark.stream.sources.source import Event, Lost, Opened, Source
 
 TICK_S = 0.1  # the longest that the caller is kept waiting
 SILENCE_S = 1.0  # a streaming camera is lost after this, or after SILENT_FRAMES if that is longer
 SILENT_FRAMES = 4
-SEARCH_S = 5.0  # how long one process looks for an unplugged camera
 STARTING_S = 30.0  # for a live source to open, and again for its first frame
 RESTARTING_S = 10.0  # the same, when there is no first run's compiling to wait for
 BACK_OFF_TICKS = (0, 1, 2, 4, 8)  # before each try in a row; the last one repeats
 
-
-class Lost(NamedTuple):
-    """A live source has stopped, or a try at opening it again has failed."""
-
-    cause: str
+log = logging.getLogger("depthmark")
 
 
 class Watchdog:
@@ -35,7 +29,8 @@ class Watchdog:
         self._source = source
         self._streamed = False
         self._failures = 0  # since the last frame
-        self._period_s = math.inf
+        self._period_s = 0.0
+        self._shown_notes: list[str] = []
         self._start()
 
     def open(self) -> Opened:
@@ -44,7 +39,7 @@ class Watchdog:
             pass
         return event
 
-    def events(self) -> Iterator[Event | Lost | None]:
+    def events(self) -> Iterator[Event | None]:
         """What follows `open`, with None for each quiet tick. A frame is valid until the next."""
         while not self._acquisition.ended:
             try:
@@ -58,7 +53,7 @@ class Watchdog:
                 yield event
 
     def close(self) -> None:
-        self._acquisition.close(gently=self._source.realsense)
+        self._acquisition.close(gently=self._source.live)
 
     def _start(self) -> None:
         self._acquisition = Acquisition(self._source)
@@ -75,7 +70,11 @@ class Watchdog:
         self._start()
 
     def _next_event(self, frames: bool = True) -> Event | None:
-        event = self._acquisition.next_event(TICK_S, frames)
+        try:
+            event = self._acquisition.next_event(TICK_S, frames)
+        except Stopped as error:
+            self._show(error.notes)
+            raise
         # Ticks are counted, not seconds: a machine that was suspended has not lost its camera.
         self._silent_ticks = self._silent_ticks + 1 if event is None else 0
         if self._silent_ticks * TICK_S >= self._patience_s:
@@ -83,9 +82,14 @@ class Watchdog:
         if isinstance(event, Frame):
             self._streamed, self._failures = True, 0
             self._patience_s = max(SILENCE_S, SILENT_FRAMES * self._period_s)
-        elif isinstance(event, Opened) and event.device is not None:
-            self._period_s = 1 / event.device["fps"]
-            if self._source.realsense:  # from now on, no other camera will do
-                name = f"realsense:{event.device['serial']}"
-                self._source = replace(self._source, name=name, search_s=SEARCH_S)
+        elif isinstance(event, Opened):
+            self._period_s = 1 / (event.device or {}).get("fps", math.inf)
+            self._source = event.again or self._source
         return event
+
+    def _show(self, notes: list[str]) -> None:
+        """A script's traceback, but not again for each try that fails in the same way."""
+        if notes and notes != self._shown_notes:
+            self._shown_notes = notes
+            for line in notes:
+                log.error("%s", line)

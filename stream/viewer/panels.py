@@ -21,7 +21,8 @@ from depthmark.detectors.range_image import range_image
 from depthmark.stream.frame import Frame
 from depthmark.stream.viewer.advice import advise, mean_error_mm, measured_count, nose_mm
 from depthmark.stream.viewer.shading import shade
-from depthmark.stream.wire.record import Map, Result
+from depthmark.stream.wire.messages import Map
+from depthmark.stream.wire.record import Result
 
 _AXIS_MM = 70.0
 _LONGEST_SIDE = 1280

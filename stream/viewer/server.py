@@ -16,7 +16,8 @@ from aiohttp.typedefs import Handler
 from depthmark.detectors import Detector
 from depthmark.stream.frame import Frame
 from depthmark.stream.viewer.panels import draw_panels, warm_up
-from depthmark.stream.wire.record import Map, Result
+from depthmark.stream.wire.messages import Map
+from depthmark.stream.wire.record import Result
 
 _FILES = {"index.html": "text/html", "viewer.css": "text/css", "viewer.js": "text/javascript"}
 _LOOPBACK_NAMES = {"127.0.0.1", "localhost"}

@@ -13,8 +13,8 @@ import zmq
 
 from depthmark.calibration import InputError
 from depthmark.stream.wire.connection import Connection
-from depthmark.stream.wire.endpoint import DEFAULT_ENDPOINT
-from depthmark.stream.wire.record import Map, Result
+from depthmark.stream.wire.messages import Map
+from depthmark.stream.wire.record import Result
 
 _LONGEST_WAIT_S = 0.1  # connections have timers to look at
 
@@ -26,17 +26,19 @@ class _Subscription:
 
     def __init__(
         self,
-        endpoints: str | Sequence[str] = DEFAULT_ENDPOINT,
+        endpoints: str | Sequence[str] | None = None,
         *,
         timeout_s: float | None = None,
         every: bool | None = None,
         key: Path | str | None = None,
         server_key: Path | str | Sequence[Path | str] | None = None,
     ) -> None:
-        endpoints = [endpoints] if isinstance(endpoints, str) else list(endpoints)
-        if not endpoints:
+        wanted: Sequence[str | None] = (
+            [endpoints] if endpoints is None or isinstance(endpoints, str) else list(endpoints)
+        )
+        if not wanted:
             raise InputError("there is no endpoint to subscribe to")
-        keys = dict(zip(endpoints, _keys_for(len(endpoints), key, server_key), strict=True))
+        keys = dict(zip(wanted, _keys_for(len(wanted), key, server_key), strict=True))
         self._timeout_s = math.inf if timeout_s is None else timeout_s
         self._connections: deque[Connection] = deque()
         with ExitStack() as resources:
@@ -48,6 +50,7 @@ class _Subscription:
                 )
                 resources.callback(connection.close)
                 connection.connect()
+            self.endpoints = [connection.endpoint for connection in self._connections]
             # A loop that is left early must hang up, or a replay would wait for it.
             self._close = weakref.finalize(self, resources.pop_all().close)
 
@@ -55,9 +58,9 @@ class _Subscription:
     def status(self) -> dict[str, Map]:
         """The last status that was read from each endpoint that has sent one."""
         return {
-            connection.endpoint: connection.status
+            connection.endpoint: connection.inbox.status
             for connection in self._connections
-            if connection.status
+            if connection.inbox.status
         }
 
     def close(self) -> None:
@@ -70,7 +73,7 @@ class _Subscription:
         self.close()
 
     def _is_open(self) -> bool:
-        if all(connection.finished for connection in self._connections):
+        if all(connection.inbox.finished for connection in self._connections):
             self.close()
         return self._close.alive
 
@@ -95,10 +98,12 @@ class _Subscription:
 class Subscription(_Subscription):
     """Iterates over the results from one or more `endpoints`, until each stream has ended.
 
-    It skips to the newest record of a live stream and yields every record of a replay; `every`
-    overrides that. It raises `TimeoutError` after `timeout_s` with no record and `RecordError` for
-    a bad message, and can be iterated further after either. An encrypted stream needs our secret
-    `key` and the publisher's public `server_key`: one for all endpoints, or one for each.
+    With none, it connects to where `depthmark run` publishes by default. It skips to the newest
+    record of a live stream and yields every record of a replay; `every` overrides that. It raises
+    `TimeoutError` after `timeout_s` with no record, `RecordError` for a bad message, and
+    `StreamError` for a replay that ends early, and can be iterated further after each. An encrypted
+    stream needs our secret `key` and the publisher's public `server_key`: one for all endpoints, or
+    one for each.
     """
 
     def __iter__(self) -> Self:

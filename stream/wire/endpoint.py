@@ -2,9 +2,13 @@
 
 import errno
 import ipaddress
+import logging
 import os
 import re
 import socket
+import stat
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -13,15 +17,20 @@ import zmq
 
 from depthmark.calibration import InputError
 
-DEFAULT_ENDPOINT = "tcp://127.0.0.1:5556"
+log = logging.getLogger("depthmark")
 
 
 @dataclass(frozen=True)
 class Endpoint:
-    """`tcp://host:port`, or `ipc://path`, which has no `host`."""
+    """`tcp://host:port`, or `ipc://path`, which has no `host` and may be opened to a `group`.
+
+    One that comes with `keys`, a secret and a public file, admits and trusts only their holder.
+    """
 
     address: str
     host: str | None = None
+    group: int | None = None
+    keys: tuple[Path, Path] | None = None
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -50,13 +59,16 @@ class Endpoint:
         except zmq.ZMQError as error:
             raise InputError(f"cannot connect to {self.address}: {error.strerror}") from error
 
-    def bind(self, publisher: zmq.Socket) -> Path | None:
-        """Listen here. Returns the socket file that this made, if any, for the caller to remove."""
+    def bind(self, publisher: zmq.Socket, resources: ExitStack) -> None:
+        """Listen here. A socket's file is removed when `resources` are closed."""
         publisher.ipv6 = ":" in (self.host or "")
         try:
-            if self.host is None:
-                return self._bind_for_owner(publisher)
-            publisher.bind(self.address)
+            if self.host is not None:
+                publisher.bind(self.address)
+            elif self.address.startswith("ipc://@"):
+                self._bind_abstract(publisher)
+            else:
+                self._bind_file(publisher, resources)
         except zmq.ZMQError as error:
             if error.errno == zmq.EADDRINUSE:
                 raise InputError(
@@ -64,22 +76,53 @@ class Endpoint:
                     "or choose another endpoint with --publish"
                 ) from error
             raise InputError(f"cannot publish on {self.address}: {error.strerror}") from error
-        return None
 
-    def _bind_for_owner(self, publisher: zmq.Socket) -> Path | None:
-        name = self.address.removeprefix("ipc://")
-        if name.startswith("@"):  # one of Linux's abstract sockets, which have no permissions
-            publisher.setsockopt(zmq.IPC_FILTER_UID, os.getuid())
-            publisher.bind(self.address)
-            return None
-        path = Path(name)
+    def _bind_abstract(self, publisher: zmq.Socket) -> None:
+        """Linux's abstract sockets have no permissions, so ZeroMQ checks each caller."""
+        publisher.setsockopt(zmq.IPC_FILTER_UID, os.getuid())
+        if self.group is not None:
+            publisher.setsockopt(zmq.IPC_FILTER_GID, self.group)
+        publisher.bind(self.address)
+
+    def _bind_file(self, publisher: zmq.Socket, resources: ExitStack) -> None:
+        path = Path(self.address.removeprefix("ipc://")).absolute()
         _check_free(path)
-        mask = os.umask(0o077)
-        try:
+        with _umask(0o077 if self.group is None else 0o066):  # the socket's own mode decides
+            path.parent.mkdir(parents=True, exist_ok=True)
             publisher.bind(self.address)
-        finally:
-            os.umask(mask)
-        return path.absolute()
+        resources.callback(path.unlink, missing_ok=True)
+        if self.group is not None:
+            _open_to(path, self.group)
+
+
+def group_id(name: str) -> int:
+    import grp
+
+    try:
+        return int(name) if re.fullmatch("[0-9]{1,9}", name) else grp.getgrnam(name).gr_gid
+    except (KeyError, ValueError):
+        raise InputError(f"there is no group called {name}") from None
+
+
+@contextmanager
+def _umask(mask: int) -> Iterator[None]:
+    before = os.umask(mask)
+    try:
+        yield
+    finally:
+        os.umask(before)
+
+
+def _open_to(path: Path, group: int) -> None:
+    try:
+        os.chown(path, -1, group)
+    except PermissionError:
+        raise InputError("--group needs a group that you are a member of") from None
+    path.chmod(0o660)
+    for folder in path.resolve().parents:
+        found = folder.stat()
+        if not found.st_mode & (stat.S_IXGRP if found.st_gid == group else stat.S_IXOTH):
+            log.warning("The group cannot reach %s until it may enter %s.", path, folder)
 
 
 def _check_free(path: Path) -> None:

@@ -10,11 +10,17 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Literal, Self
 
+import numpy as np
 import zmq
 
 from depthmark.calibration import Camera, InputError
-from depthmark.stream.wire.endpoint import DEFAULT_ENDPOINT, Endpoint
-from depthmark.stream.wire.record import FACES_TOPIC, STATUS_TOPIC, VERSION, Map, Result, pack
+from depthmark.stream.output import explained
+from depthmark.stream.wire.cameras import camera_map
+from depthmark.stream.wire.default import publishing_endpoints
+from depthmark.stream.wire.endpoint import Endpoint
+from depthmark.stream.wire.face_maps import packed_triangles
+from depthmark.stream.wire.messages import FACES_TOPIC, STATUS_TOPIC, VERSION, Map, pack, valid_text
+from depthmark.stream.wire.record import Result
 from depthmark.stream.wire.subscribers import Subscribers, have_room, wait_for_hang_ups
 
 State = Literal["starting", "running", "reconnecting", "ended"]
@@ -24,9 +30,10 @@ _STATUS_PERIOD_S = 1.0
 _TICK_S = 0.05
 _RATE_WINDOW_S = 2.0
 _LINGER_MS = 500
-# Messages held for each subscriber: enough to ride out a busy machine's pauses. A lossless replay
-# can wait instead, and sees a slow reader's progress sooner through a short queue.
-_LIVE_QUEUE, _REPLAY_QUEUE, _LOSSLESS_QUEUE = 256, 1000, 64
+_ARRIVING_S = 0.3  # ZeroMQ's subscribers try an address every 0.1 to 0.2 s
+# Messages held for each subscriber: enough to ride out a busy machine's pauses. A replay can wait
+# instead, and sees a slow reader's progress sooner through a short queue.
+_LIVE_QUEUE, _REPLAY_QUEUE = 256, 64
 # Left alone, the system buffers megabytes, which go stale and hide a slow reader's progress.
 _SEND_BUFFER_BYTES = 2**16
 _MAX_INCOMING_BYTES = 2**12  # subscribers send only handshakes and topics
@@ -35,70 +42,74 @@ log = logging.getLogger("depthmark")
 
 
 class StalledError(InputError):
-    """A subscriber stopped reading a replay that promises it every record."""
+    """A subscriber stopped reading a replay, which promises it every record."""
 
 
 class Publisher:
     """One stream. Use it in a `with` block, whose end sends `ended`.
 
-    A replay with `wait_for` subscribers is lossless: it goes at the pace of the slowest, and fails
-    if one reads nothing for `stall_s`. Any other stream never waits, and a subscriber that falls
-    behind loses records. An endpoint that other machines can reach needs a secret `key` and a
-    folder of public keys to `allow`, or else `insecure`.
+    A replay is lossless: it goes at the pace of its slowest subscriber, and fails if one reads
+    nothing for `stall_s`. A live stream never waits, and a subscriber that falls behind loses
+    records. The default endpoint, like any ipc:// socket, admits only this user and `group`. One
+    that other machines can reach needs a secret `key` and a folder of public keys to `allow`, or
+    else `insecure`.
     """
 
     def __init__(
         self,
-        endpoint: str = DEFAULT_ENDPOINT,
+        endpoint: str | None = None,
         *,
         replay: bool = False,
         wait_for: int = 0,
+        group: str | None = None,
         key: Path | None = None,
         allow: Path | None = None,
         insecure: bool = False,
         stall_s: float = STALL_S,
     ) -> None:
-        address = Endpoint.parse(endpoint)
-        _check_privacy(address, key, allow, insecure)
+        addresses = publishing_endpoints(endpoint, group)
+        _check_privacy(addresses[0], key, allow, insecure)
+        if (own_keys := addresses[0].keys) and not key:
+            key, allow = own_keys[0], own_keys[1].parent
         self.stream = secrets.token_hex(6)
         self._replay, self._wait_for, self._stall_s = replay, wait_for, stall_s
-        self._lossless = replay and wait_for > 0
         self._state: State = "starting"
         self._reason: str | None = None
         self._camera: Map | None = None
-        self._count = self._dropped = self._served = 0
+        self._triangles: np.ndarray | None = None
+        self._news = False  # a status must go out before the next record
+        self._count = self._dropped = 0
         self._sent_s: deque[float] = deque(maxlen=256)
         self._status_due_s = 0.0
         self._lock = threading.Lock()  # the caller and the heartbeat share the socket
         self._closing = threading.Event()
         with ExitStack() as resources:
-            self._open(address, key, allow, resources)
+            self._open(addresses, key, allow, resources)
             self._resources = resources.pop_all()
+        self._opened_s = time.monotonic()
         self._heartbeat = threading.Thread(target=self._beat, name="heartbeat", daemon=True)
         self._heartbeat.start()
 
     def _open(
-        self, address: Endpoint, key: Path | None, allow: Path | None, resources: ExitStack
+        self, addresses: list[Endpoint], key: Path | None, allow: Path | None, resources: ExitStack
     ) -> None:
         context = zmq.Context()
         resources.callback(context.term)
-        guard = resources.enter_context(ExitStack())  # must outlast the socket that it guards
         self._socket = socket = resources.enter_context(context.socket(zmq.XPUB))
         socket.linger = _LINGER_MS
-        lossy_queue = _REPLAY_QUEUE if self._replay else _LIVE_QUEUE
-        socket.sndhwm = _LOSSLESS_QUEUE if self._lossless else lossy_queue
+        socket.sndhwm = _REPLAY_QUEUE if self._replay else _LIVE_QUEUE
         socket.sndbuf = _SEND_BUFFER_BYTES
         socket.sndtimeo = round(_TICK_S * 1000)
         socket.maxmsgsize = _MAX_INCOMING_BYTES
-        socket.xpub_nodrop = self._lossless
+        socket.xpub_nodrop = self._replay
         if key and allow:
-            from depthmark.stream.wire.keys import admitting
+            from depthmark.stream.wire.keys import admit
 
-            guard.enter_context(admitting(socket, key, allow))
+            admit(socket, key, allow)
         self._subscribers = Subscribers(socket)
         resources.callback(self._subscribers.close)
-        if socket_file := address.bind(socket):
-            resources.callback(socket_file.unlink, missing_ok=True)
+        for address in addresses:
+            address.bind(socket, resources)
         self.endpoint: str = socket.getsockopt_string(zmq.LAST_ENDPOINT)
 
     @property
@@ -109,58 +120,50 @@ class Publisher:
             return len(self._subscribers.subscribers)
 
     def wait_for_subscribers(self) -> None:
-        """Return once there are `wait_for` subscribers. Status goes out meanwhile."""
-        while self.subscribers < self._wait_for:
+        """Return once there are `wait_for` subscribers. Status goes out meanwhile.
+
+        A replay also gives those who were there before it the time to connect.
+        """
+        earliest_s = self._opened_s + (_ARRIVING_S if self._replay else 0)
+        while self.subscribers < self._wait_for or time.monotonic() < earliest_s:
             time.sleep(0.01)
 
     def publish(self, result: Result) -> None:
-        """Send `result`, after setting its `stream`, `seq`, `replay` and `published_ns`."""
-        if self._state != "running":
-            self.set_state("running")
+        """Set `result`'s `stream`, `seq`, `replay`, `published_ns` and `camera`, and send it."""
         with self._lock:
+            if (triangles := result.triangles) is not None and triangles is not self._triangles:
+                self._news |= not np.array_equal(triangles, self._triangles)  # type: ignore[arg-type]
+                self._triangles = triangles
+            if self._news or self._state != "running":
+                self._announce("running")
             result.stream, result.seq, result.replay = self.stream, self._count, self._replay
-            result.published_ns = time.time_ns()
-            self._send(pack(FACES_TOPIC, result.to_map()))
+            result.camera, result.published_ns = self._camera, time.time_ns()
+            self._send(pack(FACES_TOPIC, result.to_map(triangles=False)))
             self._count += 1
             self._dropped += result.dropped
             self._sent_s.append(time.monotonic())
-            if self._lossless:
-                self._report_leavers()
 
     def set_state(self, state: State, reason: str | None = None) -> None:
         """Announce a change of state at once. The `reason` is for people to read."""
         with self._lock:
             if (state, reason) != (self._state, self._reason):
-                self._state, self._reason = state, reason
-                self._send(pack(STATUS_TOPIC, self.status()))
+                self._announce(state, reason)
 
     def set_camera(self, camera: Camera, shape: tuple[int, ...], **details: Any) -> None:
-        """Describe the camera, whose frames have `shape` (h, w), in each status from now on."""
-        cx, cy = camera.centre(shape)
-        self._camera = {
-            "width": shape[1],
-            "height": shape[0],
-            "fx": camera.fx,
-            "fy": camera.fy,
-            "cx": cx,
-            "cy": cy,
-            "depth_unit_mm": camera.depth_unit_mm,
-            "distortion": list(camera.distortion),
-            "rotate": camera.rotate,
-            **details,
-        }
+        """Describe the camera, whose frames have `shape` (h, w), before the next record."""
+        self._camera, self._news = camera_map(camera, shape) | details, True
 
     def status(self) -> Map:
         """The stream's health, as it is published. Any thread may ask."""
         now_s = time.monotonic()
         recent_s = [sent_s for sent_s in self._sent_s.copy() if sent_s > now_s - _RATE_WINDOW_S]
         span_s = recent_s[-1] - recent_s[0] if recent_s else 0
-        reason = self._reason and self._reason.encode(errors="backslashreplace").decode()
         return {
             "v": VERSION,
             "stream": self.stream,
             "state": self._state,
-            "reason": reason,
+            "reason": self._reason and valid_text(self._reason),
+            "replay": self._replay,
             "seq": self._count - 1 if self._count else None,
             "fps": round((len(recent_s) - 1) / span_s, 1) if span_s else 0.0,
             "dropped": self._dropped,
@@ -170,16 +173,17 @@ class Publisher:
     def close(self, error: BaseException | None = None) -> None:
         """End the stream, giving any `error` as the reason.
 
-        A lossless replay waits until its subscribers have everything, unless it was interrupted.
+        A replay waits until its subscribers have everything, unless it was interrupted.
         """
         if self._closing.is_set():
             return
         self._closing.set()
         self._heartbeat.join()
-        reason = None if error is None else str(error) or "interrupted"
+        reason = None if error is None else explained(error) or "interrupted"
         interrupted = isinstance(error, KeyboardInterrupt | SystemExit | StalledError)
         with self._resources:
-            if self._lossless and not interrupted:
+            if self._replay and not interrupted:
+                self._listen()
                 self.set_state("ended", reason)
                 self._deliver_the_rest()
             else:
@@ -192,11 +196,21 @@ class Publisher:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.close(error)
 
+    def _announce(self, state: State, reason: str | None = None) -> None:
+        self._state, self._reason, self._news = state, reason, False
+        self._send(self._status_message())
+
+    def _status_message(self) -> bytes:
+        status = self.status()
+        if self._triangles is not None:
+            status["triangles"] = packed_triangles(self._triangles)
+        return pack(STATUS_TOPIC, status)
+
     def _send(self, message: bytes) -> None:
         def sent() -> bool:
             try:
                 self._socket.send(message)
-            except zmq.Again:  # only a lossless socket refuses, after a tick
+            except zmq.Again:  # only a replay's socket refuses, after a tick
                 return False
             return True
 
@@ -216,9 +230,8 @@ class Publisher:
                 held.enter_context(connection) for connection in self._subscribers.hold()
             ]
 
-            def flushed() -> (
-                bool
-            ):  # ZeroMQ fills any room that there is, until its queues are empty
+            def flushed() -> bool:
+                """ZeroMQ fills any room that there is, until its queues are empty."""
                 time.sleep(_TICK_S / 5)
                 return have_room(connections)
 
@@ -229,11 +242,6 @@ class Publisher:
             lingered_in_vain = time.monotonic() - closing_s > 0.99 * self._stall_s
             if lingered_in_vain or not wait_for_hang_ups(connections, self._stall_s):
                 raise self._stalled()
-
-    def _report_leavers(self) -> None:
-        served, self._served = self._served, len(self._subscribers.subscribers)
-        if self._served < served:
-            log.warning("A subscriber left before the end of the replay.")
 
     def _stalled(self) -> StalledError:
         return StalledError(
@@ -246,24 +254,31 @@ class Publisher:
             with self._lock:
                 self._listen_and_beat()
 
-    def _listen_and_beat(self) -> None:
+    def _listen(self) -> None:
         self._subscribers.update()
+        if self._subscribers.leavers and self._replay and self._state == "running":
+            log.warning("A subscriber left before the end of the replay.")
+        self._subscribers.leavers = 0
+
+    def _listen_and_beat(self) -> None:
+        self._listen()
         now_s = time.monotonic()
-        if self._state != "ended" and now_s >= self._status_due_s:
+        if self._state != "ended" and (now_s >= self._status_due_s or self._subscribers.newcomer):
             self._status_due_s = now_s + _STATUS_PERIOD_S - _TICK_S / 2
+            self._subscribers.newcomer = False
             self._send_heartbeat()
 
     def _send_heartbeat(self) -> None:
-        """One full queue makes a lossless socket refuse everybody, so status gets extra room."""
-        if self._lossless:
-            self._socket.sndhwm = 2 * _LOSSLESS_QUEUE
+        """One full queue makes a replay's socket refuse everybody, so status gets extra room."""
+        if self._replay:
+            self._socket.sndhwm = 2 * _REPLAY_QUEUE
         try:
-            self._socket.send(pack(STATUS_TOPIC, self.status()), zmq.DONTWAIT)
+            self._socket.send(self._status_message(), zmq.DONTWAIT)
         except zmq.Again:
             pass
         finally:
-            if self._lossless:
-                self._socket.sndhwm = _LOSSLESS_QUEUE
+            if self._replay:
+                self._socket.sndhwm = _REPLAY_QUEUE
 
 
 def _check_privacy(address: Endpoint, key: Path | None, allow: Path | None, insecure: bool) -> None:

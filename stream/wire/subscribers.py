@@ -7,8 +7,8 @@ from contextlib import suppress
 
 import zmq
 
+from depthmark.stream.wire.messages import FACES_TOPIC, READING_TOPIC, STATUS_TOPIC
 from depthmark.stream.wire.monitor import Monitor, readable
-from depthmark.stream.wire.record import FACES_TOPIC, READING_TOPIC
 
 
 class Subscribers:
@@ -24,6 +24,8 @@ class Subscribers:
         self._monitor = Monitor(publisher, zmq.EVENT_ACCEPTED | zmq.EVENT_DISCONNECTED)
         self._prefixes: dict[int, set[bytes]] = {}
         self.last_reading_s = 0.0  # when a subscriber last said that it is still reading
+        self.newcomer = False  # somebody has subscribed to status, and is yet to get one
+        self.leavers = 0
 
     @property
     def subscribers(self) -> list[int]:
@@ -58,14 +60,15 @@ class Subscribers:
             if event == zmq.EVENT_ACCEPTED:
                 self._prefixes[descriptor] = set()
             else:
-                self._prefixes.pop(descriptor, None)
+                self.leavers += bool(self._prefixes.pop(descriptor, None))
 
     def _note(self, descriptor: int, message: bytes) -> None:
-        action, prefix = message[:1], message[1:]
+        subscribes, prefix = message[:1] == b"\x01", message[1:]
+        self.newcomer |= subscribes and STATUS_TOPIC.startswith(prefix)
         if prefix == READING_TOPIC:
             self.last_reading_s = time.monotonic()
         elif descriptor in self._prefixes and FACES_TOPIC.startswith(prefix):
-            if action == b"\x01":
+            if subscribes:
                 self._prefixes[descriptor].add(prefix)
             else:
                 self._prefixes[descriptor].discard(prefix)

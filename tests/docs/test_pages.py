@@ -8,7 +8,7 @@ import pytest
 
 from depthmark.stream import Publisher
 from tests.docs.pages import ROOT, blocks
-from tests.streams import ANY_PORT, replay
+from tests.streams import replay
 
 
 def ran(code):
@@ -18,9 +18,9 @@ def ran(code):
 
 
 def test_the_readmes_subscriber_prints_each_face(capsys):
-    publisher = Publisher(ANY_PORT, replay=True, wait_for=1)
+    publisher = Publisher(replay=True, wait_for=1)
     (sender := Thread(target=replay, args=(publisher, 3))).start()
-    ran(blocks("../README.md", "python")[0].replace("tcp://127.0.0.1:5556", publisher.endpoint))
+    ran(blocks("../README.md", "python")[0])
     sender.join()
     assert len(capsys.readouterr().out.splitlines()) == 3
 

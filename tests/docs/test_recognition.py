@@ -73,7 +73,7 @@ def test_the_manuals_subscriber_gets_crops(visits, capsys):
     page = EXAMPLE.parents[1] / "recognition.md"
     code = page.read_text("utf-8").split("```python\n")[1].split("```")[0]
     with published(visits / "0.png") as endpoint:
-        exec(code.replace("tcp://127.0.0.1:5556", endpoint), {})
+        exec(code.replace("subscribe()", f"subscribe({endpoint!r})"), {})
     assert capsys.readouterr().out.startswith("1 (112, 112) 0.")
 
 

@@ -16,15 +16,15 @@ from tests.streams import ANY_PORT, PATIENCE_S, check_schema, in_background, rep
 
 
 @pytest.mark.parametrize(
-    "code", blocks("stream.md", "python"), ids=["plain loop", "asyncio", "pyzmq"]
+    ("code", "lines"),
+    list(zip(blocks("stream.md", "python"), (9, 9, 18, 9), strict=True)),
+    ids=["plain loop", "asyncio", "visits", "pyzmq"],
 )
-def test_each_subscriber_prints_a_line_for_each_record(code, capsys):
-    publisher = Publisher(ANY_PORT, replay=True, wait_for=1)
-    done = in_background(replay, publisher, 9)
-    code = code.replace("tcp://127.0.0.1:5556", publisher.endpoint)
+def test_each_subscriber_finds_the_default_socket_and_prints_its_lines(code, lines, capsys):
+    done = in_background(replay, Publisher(replay=True, wait_for=1), 9)
     in_background(exec, code, {}).result(PATIENCE_S)
     done.result(PATIENCE_S)
-    assert len(capsys.readouterr().out.splitlines()) == 9
+    assert len(capsys.readouterr().out.splitlines()) == lines
 
 
 def test_the_record_is_a_valid_one():

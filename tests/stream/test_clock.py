@@ -26,6 +26,17 @@ def test_the_cameras_clock_is_followed_until_it_restarts():
     assert ticks(times) == [0, 0.02, 2.02, 2.04]
 
 
+def test_a_jump_of_either_clock_alone_is_no_time_passing():
+    epoch = 1_800_000_000_000 * MS
+    times = [
+        (500 * MS, 0),
+        (epoch, 33 * MS),
+        (epoch + 30 * MS, epoch),
+        (epoch + 2030 * MS, epoch + 2001 * MS),
+    ]
+    assert ticks(times) == [0, 0.033, 0.063, 2.063]
+
+
 @given(st.lists(st.tuples(*[st.none() | st.integers(0, 10**12)] * 2), min_size=2))
 def test_time_always_moves_forwards(times):
     assert (np.diff(ticks(times)) > 0).all()

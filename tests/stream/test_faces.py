@@ -12,10 +12,11 @@ from depthmark.calibration import Camera, InputError
 from depthmark.detectors import LANDMARKS, Detector, Tracker
 from depthmark.stream import Frame, find_faces
 from depthmark.stream.formats import ReadOptions
-from depthmark.stream.frame import MM_PER_UNIT
+from depthmark.stream.frame import MM_PER_UNIT, Placement
 from tests.scenes import shot, sitter
 from tests.stream.formats import samples
 from tests.stream.formats.samples import read_one, save
+from tests.streams import whole_face
 
 CAMERA, SHAPE = Camera(fx=900, fy=900), (280, 240)
 Y_UP = np.diag([1.0, -1, -1])
@@ -232,3 +233,15 @@ def test_a_cameras_frame_is_left_as_it_is():
     points, expected = scan()
     (face,) = find_faces(Frame(points[..., 2], CAMERA, "camera"), detector())
     assert mean_distance(column(face), column(expected)) < 0.01
+
+
+def test_a_faces_mesh_is_mapped_as_its_landmarks_are(monkeypatch):
+    seen = whole_face(len(LANDMARKS))
+    seen.mesh.vertices[:] = column(seen)
+    monkeypatch.setattr(Detector, "detect", lambda *_: [seen])
+    turn = Rotation.from_euler("xyz", (10, 70, -30), degrees=True).as_matrix()
+    placement = Placement(turn, np.array([5.0, -300, 40]), "cm")
+    (face,) = find_faces(Frame(np.ones((2, 2)), CAMERA, "a.obj", placement=placement), detector())
+    assert mean_distance(column(face), column(seen)) > 100
+    np.testing.assert_allclose(face.mesh.vertices, column(face), atol=1e-4)
+    assert face.mesh.triangles is seen.mesh.triangles

@@ -1,17 +1,17 @@
 """The pipeline's own rules, with events made by hand. tests/tools/test_run.py runs it whole."""
 
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pytest
 
 from depthmark.calibration import InputError
 from depthmark.detectors import Detector
-from depthmark.stream import Frame, pipeline
-from depthmark.stream.pipeline import Pipeline, Settings
-from depthmark.stream.sources.source import Opened
-from depthmark.stream.sources.watchdog import Lost
-from depthmark.stream.wire.publisher import Publisher
+from depthmark.stream import Frame, Stream, pipeline
+from depthmark.stream.pipeline import Pipeline
+from depthmark.stream.sources.source import Lost, NextFile, Opened
+from depthmark.stream.wire import publisher
 from tests.scenes import CAMERA, shot, sitter
 
 WRONG_SIZE = replace(CAMERA, width=320, height=240)
@@ -28,11 +28,12 @@ def depth():
 
 
 @pytest.fixture
-def results(detector):
-    def results(events, **settings):
-        with Publisher("tcp://127.0.0.1:*") as publisher:
-            steps = Pipeline(detector, publisher, Settings(**{"fps": 0} | settings)).steps(events)
-            return [step.result for step in steps if step]
+def results(detector, monkeypatch):
+    monkeypatch.setattr(publisher, "_ARRIVING_S", 0)
+
+    def results(events, live, fps=0, track=False, **options):
+        with Stream(detector=detector, replay=not live, track=track, fps=fps, **options) as stream:
+            return list(filter(None, Pipeline(stream, fps).results(events)))
 
     return results
 
@@ -89,3 +90,35 @@ def test_a_camera_file_for_another_size_costs_a_file_one_line_but_ends_a_live_ru
     assert caplog.text.count("a.mcap: the camera is for another resolution") == 1
     with pytest.raises(InputError, match="another resolution"):
         results([bad], live=True)
+
+
+def test_records_name_the_sequence_in_which_ids_hold(results, depth):
+    frames = [Frame(depth, CAMERA, name) for name in ("a.png", "b.mcap", "b.mcap", "c.png")]
+    for track, first in (False, None), (True, "a.png"):
+        sequences = [result.sequence for result in results(frames, live=False, track=track)]
+        assert sequences == [first, "b.mcap", "b.mcap", first]
+
+
+def test_a_jump_of_the_devices_clock_changes_no_id(results, depth):
+    device_ms = [0, 33, 10**12, 10**12 + 33, 5, 38]
+    frames = [
+        Frame(depth, CAMERA, "camera", i, (1 + 33 * i) * 10**6, ms * 10**6)
+        for i, ms in enumerate(device_ms)
+    ]
+    assert [[face.id for face in one.faces] for one in results(frames, live=True)] == [[1]] * 6
+
+
+def test_a_slow_replay_hands_back_control_while_it_waits_and_knows_its_place(detector, depth):
+    events = []
+    for number, name in enumerate(("a.png", "b.png"), 1):
+        events += [NextFile(name, number, 2), Frame(depth, CAMERA, name)]
+    with Stream(detector=detector, replay=True) as stream:
+        replay = Pipeline(stream, fps=0.001)
+        _, first, *waiting = islice(replay.results(events), 4)
+    assert (first.source, waiting, replay.file) == ("a.png", [None, None], ("b.png", 2, 2))
+
+
+def test_each_cause_of_an_outage_is_logged_once(results, depth, caplog):
+    results([Lost("a"), Lost("b"), Lost("a"), Frame(depth, CAMERA, "camera"), Lost("a")], live=True)
+    warnings = [line.message for line in caplog.records if line.levelname == "WARNING"]
+    assert warnings == [f"Reconnecting: {cause}." for cause in "aba"]

@@ -9,7 +9,6 @@ import signal
 import stat
 import subprocess
 import sys
-import time
 from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
@@ -24,13 +23,31 @@ import typer
 from typer.testing import CliRunner
 
 from depthmark.calibration import InputError, camera_json
+from depthmark.stream import StreamError, subscribe
+from depthmark.stream.formats import read_frames
+from depthmark.stream.sources import realsense
 from depthmark.tools.cli import app
 from depthmark.tools.software_camera import COLOR_OFFSET_MM, Rig
 from depthmark.tools.watched_run import DEPTHMARK, FAULTS, WatchedRun, inject
 from tests.scenes import CAMERA, shot, sitter
+from tests.streams import wait_until
 
 PATIENCE_S = 240  # a first run compiles, perhaps on a busy machine
 MANUAL = Path(__file__).parents[2] / "docs" / "live.md"
+FAILING_SCRIPT = """\
+from pathlib import Path
+
+from depthmark.calibration import Camera
+
+LIVES = Path(__file__).with_name("lives")
+
+
+def frames():
+    LIVES.write_text(left := LIVES.read_text()[1:])
+    yield [[600, 600], [600, 600]], Camera(600, 600)
+    if left:
+        raise OSError("unplugged")
+"""
 
 
 def _sdk_loads():
@@ -67,14 +84,14 @@ def finish(command):
 
 
 def detect(*arguments):
-    lines = finish([*DEPTHMARK, "detect", *arguments]).stdout.splitlines()
+    lines = CliRunner().invoke(app, ["detect", *map(str, arguments)]).stdout.splitlines()
     return [json.loads(line) for line in lines]
 
 
 def assert_same_faces(published, printed):
-    keys = "source", "frame", "captured_ns", "faces"
-    assert [[r[key] for key in keys] for r in published] == [
-        [r[key] for key in keys] for r in printed
+    keys = "source", "frame", "captured_ns", "sequence", "faces"
+    assert [[r.get(key) for key in keys] for r in published] == [
+        [r.get(key) for key in keys] for r in printed
     ]
 
 
@@ -83,10 +100,7 @@ def assert_all_end(processes):
         with suppress(psutil.NoSuchProcess):
             return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
 
-    deadline = time.monotonic() + PATIENCE_S
-    while any(map(running, processes)):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+    wait_until(lambda: not any(map(running, processes)))
 
 
 @pytest.mark.parametrize("options", [[], ["--track", "--fps", "50"]])
@@ -97,7 +111,7 @@ def test_a_folder_is_delivered_as_detect_prints_it_and_a_bad_file_gets_one_line(
     for number, each in zip((1, 2, 10, 11), shots, strict=True):
         np.save(tmp_path / f"{number}.npy", each.depth)
     (tmp_path / "3.abs").write_text("480 rows\n")
-    with WatchedRun([*DEPTHMARK, "run", tmp_path, "--wait-for", 1, *options]) as run:
+    with WatchedRun([*DEPTHMARK, "run", tmp_path, *options]) as run:
         records = list(iter(run.record, None))
         assert run.process.wait(PATIENCE_S) == 1
         assert run.stderr().count("3.abs") == 1
@@ -116,7 +130,7 @@ def test_a_camera_survives_each_fault_and_its_recording_replays_as_it_was_seen(r
         live = [run.record() for _ in range(6)]
         for fault in FAULTS:
             victim = run.acquisition()
-            inject(fault, run, rig, "1", unplugged_s=2)
+            inject(fault, run, rig, "1", unplugged_s=0)
             assert not victim.is_running()
             record = run.record()
             assert (record["source"], record["stream"]) == ("realsense:1", live[0]["stream"])
@@ -148,7 +162,9 @@ def test_a_camera_survives_each_fault_and_its_recording_replays_as_it_was_seen(r
     assert_same_faces(replayed, detect(take))
 
 
-def test_a_killed_run_leaves_no_process_even_a_hung_one_and_a_recording_that_replays(tmp_path):
+def test_a_killed_run_leaves_no_process_even_a_hung_one_and_a_recording_that_replays(
+    tmp_path, caplog
+):
     take = tmp_path / "take.mcap"
     with WatchedRun([*DEPTHMARK, "run", "demo", "--record", take, "--crops"]) as run:
         records = [run.record() for _ in range(45)]
@@ -158,17 +174,20 @@ def test_a_killed_run_leaves_no_process_even_a_hung_one_and_a_recording_that_rep
         run.process.kill()
         assert_all_end(processes)
     assert records[-1]["faces"][0]["crop"]["depth"]
-    with WatchedRun([*DEPTHMARK, "run", take, "--wait-for", 1, "--fps", 0]) as run:
-        *_, last = iter(run.record, None)
-        assert run.process.wait(PATIENCE_S) == 0
-        assert "take.mcap is cut short" in run.stderr()
-    assert last["captured_ns"] >= records[-1]["captured_ns"] - 10**9
+    *_, last = read_frames(take)
+    assert "take.mcap is cut short" in caplog.text
+    assert last.captured_ns >= records[-1]["captured_ns"] - 10**9
 
 
-def test_a_terminal_shows_the_viewer_and_one_status_line_and_sigterm_ends_the_run_cleanly():
+def test_a_terminal_shows_the_viewer_and_one_status_line_and_its_hanging_up_ends_the_run_cleanly(
+    runtime_folder,
+):
     screen, terminal = os.openpty()
-    command = [*DEPTHMARK, "run", "demo", "--view", "--publish", "tcp://127.0.0.1:*"]
-    with psutil.Popen(command, stderr=terminal) as process, os.fdopen(screen, "rb", 0) as output:
+    command = [*DEPTHMARK, "run", "demo", "--view"]
+    with (
+        psutil.Popen(command, stderr=terminal, start_new_session=True) as process,
+        os.fdopen(screen, "rb", 0) as output,
+    ):
         os.close(terminal)
         shown = b""
         try:
@@ -180,15 +199,54 @@ def test_a_terminal_shows_the_viewer_and_one_status_line_and_sigterm_ends_the_ru
                 assert b"<title>" in page.read()
             children = process.children()
         finally:
-            process.terminate()
+            output.close()
+            os.killpg(process.pid, signal.SIGHUP)
         assert process.wait(PATIENCE_S) == 0
     assert b"\n" not in shown[shown.index(b" fps") :]
+    assert f"Publishing on ipc://{runtime_folder}/depthmark/faces ".encode() in shown
+    assert not list(runtime_folder.glob("*/*"))
     assert_all_end(children)
 
 
+def test_a_replay_that_is_stopped_is_an_error_for_its_subscribers(tmp_path, shots, runtime_folder):
+    (tmp_path / "camera.json").write_text(camera_json(CAMERA))
+    np.save(tmp_path / "two.npy", [each.depth for each in shots[:2]])
+    results = subscribe(timeout_s=PATIENCE_S)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with (
+        subprocess.Popen([*DEPTHMARK, "listen"], **pipes) as listen,
+        subprocess.Popen([*DEPTHMARK, "run", tmp_path, "--fps=0.001", "--wait-for=2"]) as run,
+    ):
+        try:
+            assert next(results).seq == 0
+        finally:
+            run.terminate()
+        printed, complaint = listen.communicate(timeout=PATIENCE_S)
+    with pytest.raises(StreamError, match="interrupted"):
+        next(results)
+    assert (run.returncode, listen.returncode, len(printed.splitlines())) == (130, 1, 1)
+    assert complaint.endswith(b"the replay ended early: interrupted\n")
+    assert not list(runtime_folder.glob("*/*"))
+
+
+def test_a_script_that_fails_is_run_afresh_with_its_traceback_shown_once(tmp_path):
+    (script := tmp_path / "camera.py").write_text(FAILING_SCRIPT)
+    (tmp_path / "lives").write_text("...")
+    with WatchedRun([*DEPTHMARK, "run", script, "--wait-for", 1, "--fps", 0.01]) as run:
+        records = list(iter(run.record, None))
+        assert run.process.wait(PATIENCE_S) == 0
+        shown = run.stderr()
+    assert [(record["frame"], record["replay"]) for record in records] == [(0, False)] * 3
+    assert shown.count(f'Traceback (most recent call last):\n  File "{script}", line 12') == 1
+    assert shown.count(f"Reconnecting: {script}: OSError: unplugged.") == 2
+
+
 @needs_sdk
-def test_devices_lists_cameras_and_with_none_run_says_what_to_do_and_writes_nothing(rig):
-    listed = finish(rig.command("devices"))
+def test_devices_lists_cameras_and_with_none_run_says_what_to_do_and_writes_nothing(
+    rig, monkeypatch
+):
+    monkeypatch.setattr(realsense, "new_context", rig.context)
+    listed = CliRunner().invoke(app, ["devices"])
     assert listed.stdout.splitlines()[:2] == [
         "realsense:1  Software camera",
         "  320x240 at 30/60/90 Hz, 640x480 at 30/60/90 Hz",
@@ -196,9 +254,7 @@ def test_devices_lists_cameras_and_with_none_run_says_what_to_do_and_writes_noth
     rig.unplug("1")
     rig.unplug("2")
     take = rig.folder / "take.mcap"
-    done = finish(
-        rig.command("run", "realsense", "--record", take, "--publish", "tcp://127.0.0.1:*")
-    )
+    done = finish(rig.command("run", "realsense", "--record", take))
     assert done.returncode == 1
     assert re.fullmatch(r"depthmark: no RealSense camera was found\. Plug one .*\n", done.stderr)
     assert not take.exists()
@@ -212,6 +268,7 @@ def test_devices_lists_cameras_and_with_none_run_says_what_to_do_and_writes_noth
         ("demo --fps nan", "--fps"),
         ("demo --preset hand", "--preset is for a RealSense"),
         ("demo --crops --method cascade", "--crops needs a pose"),
+        ("demo --group faces --publish tcp://127.0.0.1:*", "--group is for an ipc://"),
         ("demo --record take.bag", "ends in .mcap"),
         ("scans --resolution 640x480", "--resolution is for a live camera"),
     ],

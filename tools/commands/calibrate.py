@@ -14,6 +14,8 @@ from depthmark.tools.commands.options import (
     PresetOption,
     ResolutionOption,
     RotateOption,
+    TopicOption,
+    read_options,
 )
 
 _SETTLING_FRAMES = 15  # a camera's exposure takes half a second to settle
@@ -33,17 +35,22 @@ def calibrate(
     preset: PresetOption = None,
     rotate: RotateOption = None,
     camera: CameraOption = None,
+    topic: TopicOption = None,
     force: ForceOption = False,
 ) -> None:
     """Measure a camera against a flat wall, and write its camera file."""
-    from depthmark.calibration import InputError, camera_json, load_camera
+    from depthmark.calibration import InputError, camera_json
     from depthmark.calibration.wall import correct_scale, measure_wall
     from depthmark.stream.output import refuse_overwrite, whole_file
-    from depthmark.stream.sources.source import Source, source_frames
+    from depthmark.stream.sources.choice import choose_source, source_frames
 
     refuse_overwrite(out, force)
-    start = load_camera(camera) if camera else None
-    opened = Source(source, camera=start, rotate=rotate, resolution=resolution, preset=preset)
+    opened = choose_source(
+        source,
+        read_options(camera, rotate, None, topic, None),
+        resolution=resolution,
+        preset=preset,
+    )
     skipped = _SETTLING_FRAMES if opened.live else 0
     with closing(source_frames(opened)) as all_frames:
         chosen = islice(all_frames, skipped, skipped + frames)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from depthmark.stream.output import printable
 from depthmark.tools.commands.options import ForceOption
 
 
@@ -29,4 +30,5 @@ def keys(
     """
     from depthmark.stream.wire.keys import create_keys
 
-    print(*create_keys(names, force), sep="\n")
+    for path in create_keys(names, force):
+        print(printable(str(path)))

@@ -24,13 +24,13 @@ def listen(
         typer.Option(help="The publisher's NAME.key: once, or once for each endpoint."),
     ] = None,
 ) -> None:
-    """Print a stream's records as JSON lines, until it ends."""
+    """Print a stream's records as JSON lines, until it ends. A replay cut short is an error."""
     from depthmark.stream import subscribe
-    from depthmark.stream.wire.endpoint import DEFAULT_ENDPOINT
 
-    endpoints = endpoints or [DEFAULT_ENDPOINT]
-    results = subscribe(endpoints, timeout_s=timeout, every=True, key=key, server_key=server_key)
+    results = subscribe(
+        endpoints or None, timeout_s=timeout, every=True, key=key, server_key=server_key
+    )
     with Interruption(expected=True), results:
-        logging.getLogger("depthmark").info("Listening to %s", ", ".join(endpoints))
+        logging.getLogger("depthmark").info("Listening to %s", ", ".join(results.endpoints))
         for result in results:
             print(result.to_json(), flush=True)

@@ -1,9 +1,8 @@
 """`depthmark run`."""
 
 import gc
-import logging
 import math
-from contextlib import ExitStack, closing
+from contextlib import closing
 from itertools import chain
 from pathlib import Path
 from typing import Annotated
@@ -25,26 +24,34 @@ from depthmark.tools.commands.options import (
     PresetOption,
     ResolutionOption,
     RotateOption,
+    TopicOption,
+    UnitOption,
+    read_options,
 )
 from depthmark.tools.interruption import Interruption
 
 LIVE_BUDGET_MS = 3.0
 
-log = logging.getLogger("depthmark")
-
 
 def run(
     source: Annotated[
-        str, typer.Argument(help="realsense, realsense:SERIAL, demo, a file or a folder.")
+        str,
+        typer.Argument(
+            help="realsense, realsense:SERIAL, demo, a camera's script FILE.py, a file or a folder."
+        ),
     ],
     publish: Annotated[
-        str, typer.Option(metavar="ENDPOINT", help="The ZeroMQ endpoint to publish on.")
-    ] = "tcp://127.0.0.1:5556",
-    wait_for: Annotated[
-        int,
+        str | None,
         typer.Option(
-            min=0, metavar="N", help="Wait for N subscribers. A replay gives each every record."
+            metavar="ENDPOINT",
+            help="The ZeroMQ endpoint to publish on. By default, a socket that only you can open.",
         ),
+    ] = None,
+    group: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Open the ipc:// socket to this group.")
+    ] = None,
+    wait_for: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Wait for N subscribers before the first frame.")
     ] = 0,
     fps: Annotated[
         float | None,
@@ -77,6 +84,8 @@ def run(
     preset: PresetOption = None,
     rotate: RotateOption = None,
     camera: CameraOption = None,
+    unit: UnitOption = None,
+    topic: TopicOption = None,
     model: ModelOption = None,
     points: PointsOption = None,
     method: MethodOption = Method.FIT,
@@ -86,76 +95,61 @@ def run(
     force: ForceOption = False,
 ) -> None:
     """Find the faces in each frame of SOURCE, and publish them."""
-    from depthmark import calibration, detectors
-    from depthmark.stream.sources.source import Source
+    from depthmark import detectors
+    from depthmark.stream.sources.choice import ChoiceError, choose_source
     from depthmark.stream.sources.watchdog import Watchdog
 
-    chosen = Source(
-        source,
-        camera=calibration.load_camera(camera) if camera else None,
-        rotate=rotate,
-        resolution=resolution,
-        fps=fps or None,
-        preset=preset,
-    )
     _require(not fps or 0.001 <= fps <= 1e6, "--fps must be 0, or from 0.001 to a million")
     _require(math.isfinite(budget or 0), "--budget must be a finite number")
-    _require(chosen.live or not resolution, "--resolution is for a live camera")
-    _require(chosen.realsense or not preset, "--preset is for a RealSense camera")
     _require(
         not crops or method is Method.FIT, "--crops needs a pose, which only --method fit gives"
     )
+    _require(
+        not (group and publish and publish.startswith("tcp:")), "--group is for an ipc:// socket"
+    )
+    options = read_options(camera, rotate, unit, topic, model)
+    try:
+        chosen = choose_source(
+            source, options, resolution=resolution, fps=fps or None, preset=preset
+        )
+    except ChoiceError as error:
+        raise typer.BadParameter(str(error)) from None
     if record is not None:
         _check_recording(record, None if chosen.live else Path(source), force)
-    budget_ms = (LIVE_BUDGET_MS if budget is None and chosen.live else budget) or None
 
-    pipeline = viewer = recorder = None
-    with Interruption(expected=chosen.live) as interruption, ExitStack() as stack:
-        # First, so that its process starts while this one loads the rest.
-        watchdog = stack.enter_context(closing(Watchdog(chosen)))
-        from depthmark.stream.pipeline import Pipeline, Settings
-        from depthmark.stream.wire.publisher import Publisher
+    pipeline = stream = None
+    # The source is first, so that its process starts while this one loads the rest.
+    with Interruption(expected=chosen.live) as interruption, closing(Watchdog(chosen)) as watchdog:
+        from depthmark.stream.pipeline import Pipeline
+        from depthmark.stream.stream import Stream
         from depthmark.tools.status_line import StatusLine
 
-        publisher = Publisher(
+        detector = detectors.Detector(model, points=points or (), method=method.value)
+        opened = watchdog.open()  # before the kernels, which the first run has to compile
+        stream = Stream(
             publish,
-            replay=not chosen.live,
+            view=view,
+            record=record,
+            force=force,
+            detector=detector,
+            crops=crops,
+            smooth=smooth,
+            budget_ms=(LIVE_BUDGET_MS if budget is None and chosen.live else budget) or None,
             wait_for=wait_for,
+            group=group,
             key=key,
             allow=allow,
             insecure=insecure,
+            replay=not chosen.live,
+            track=track,
+            fps=fps,
         )
-        stack.enter_context(publisher)
-        detector = detectors.Detector(model, points=points or (), method=method.value)
-        opened = watchdog.open()  # before the kernels, which the first run has to compile
-        settings = Settings(
-            live=chosen.live, track=track, fps=fps, budget_ms=budget_ms, smooth=smooth, crops=crops
-        )
-        pipeline = Pipeline(detector, publisher, settings)
-        log.info("Publishing on %s (`depthmark listen` prints the records)", publisher.endpoint)
-
-        if view:
-            from depthmark.stream.viewer.server import Viewer
-
-            viewer = stack.enter_context(Viewer(publisher.status, detector, budget_ms=budget_ms))
-            log.info("Watch at %s", viewer.url)
-        if record is not None:
-            from depthmark.stream.formats.recorder import Recorder, create_recording
-
-            recorder = Recorder(create_recording(record, force), chosen.live)
-            stack.callback(recorder.close)
-        if publisher.subscribers < wait_for:
-            log.info("Waiting for %d to subscribe.", wait_for)
-            publisher.wait_for_subscribers()
-
-        gc.freeze()  # a full collection of numba's objects would cost several frames
-        status_line = stack.enter_context(StatusLine(publisher))
-        for step in pipeline.steps(chain([opened], watchdog.events()), recorder):
-            if viewer and step:
-                viewer.show(*step)
-            status_line.update(step)
-            interruption.check()
-    if (pipeline and pipeline.bad_files) or (recorder and recorder.error):
+        with stream, StatusLine(stream, pipeline := Pipeline(stream, fps)) as status_line:
+            gc.freeze()  # a full collection of numba's objects would cost several frames
+            for result in pipeline.results(chain([opened], watchdog.events())):
+                status_line.update(result)
+                interruption.check()
+    if (pipeline and pipeline.bad_files) or (stream and stream.recorder and stream.recorder.error):
         raise typer.Exit(1)
 
 

@@ -9,18 +9,23 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 from depthmark.calibration import Camera, InputError
 from depthmark.stream import source_frames
-from depthmark.stream.formats import read_frames
-from depthmark.stream.sources import realsense
-from depthmark.stream.sources.realsense import RealSense, list_devices
-from depthmark.stream.sources.source import Source
-from depthmark.tools.software_camera import COLOR_OFFSET_MM, Rig
+from depthmark.stream.formats import ReadOptions, read_frames
+from depthmark.stream.sources import realsense, realsense_camera
+from depthmark.stream.sources.choice import choose_source
+from depthmark.stream.sources.realsense import list_devices
+from depthmark.stream.sources.realsense_camera import RealSense, _DepthStream
+from depthmark.stream.sources.source import Lost, Opened
+from depthmark.tools import software_camera
+from depthmark.tools.cli import app
+from depthmark.tools.software_camera import COLOR_OFFSET_MM, COLOR_ZOOM, Rig
 
 rs = pytest.importorskip("pyrealsense2", exc_type=ImportError)
 
-CAMERA = Camera(100, 101, 31, 23, depth_unit_mm=0.1)
+CAMERA = Camera(100, 101, 31, 23, depth_unit_mm=0.1, sensor="stereo")
 CLIP = np.random.default_rng(0).integers(1, 65535, (200, 48, 64), np.uint16)
 
 
@@ -41,7 +46,7 @@ def first_frame(source):
 
 def test_frames_can_be_kept_and_carry_the_devices_intrinsics_and_unit(rig):
     """The SDK stalls once 32 of its own frames are held."""
-    with closing(source_frames("realsense")) as stream:
+    with closing(source_frames(RealSense(fps=90))) as stream:
         frames = list(islice(stream, 40))
     for frame in frames:
         np.testing.assert_array_equal(frame.depth, CLIP[frame.index])
@@ -50,33 +55,36 @@ def test_frames_can_be_kept_and_carry_the_devices_intrinsics_and_unit(rig):
 
 
 def test_the_serial_resolution_and_rate_are_chosen(rig):
-    device, frame = first_frame(Source("realsense:222", resolution=(32, 24), fps=90))
+    device, frame = first_frame(choose_source("realsense:222", resolution=(32, 24), fps=90))
     np.testing.assert_array_equal(frame.depth, CLIP[::-1][frame.index, ::2, ::2])
-    assert frame.camera == Camera(50, 50.5, 15.5, 11.5, 0.1)
+    assert frame.camera == Camera(50, 50.5, 15.5, 11.5, 0.1, sensor="stereo")
     assert (device["serial"], device["fps"]) == ("222", 90)
     assert device["depth_to_colour"]["translation"] == pytest.approx([COLOR_OFFSET_MM, 0, 0])
+    assert [(lens["width"], lens["fx"]) for lens in device["colour"]] == [(64, 100 * COLOR_ZOOM)]
 
 
 def test_what_is_not_chosen_stays_the_cameras_default(rig):
-    assert first_frame(Source("realsense", fps=60))[1].depth.shape == (48, 64)
-    assert first_frame(Source("realsense", resolution=(32, 24)))[0]["fps"] == 30
+    assert first_frame(choose_source("realsense", fps=60))[1].depth.shape == (48, 64)
+    assert first_frame(choose_source("realsense", resolution=(32, 24)))[0]["fps"] == 30
 
 
 def test_a_preset_reaches_the_sensor(rig):
-    with closing(RealSense(preset="high-density")) as device:
+    with closing(_DepthStream(RealSense(preset="high-density"))) as device:
         chosen = device._sensor.get_option(rs.option.visual_preset)
     assert chosen == int(rs.rs400_visual_preset.high_density)
 
 
-def test_a_camera_file_and_a_mounting_replace_the_devices(rig):
+def test_a_camera_file_and_a_mounting_replace_the_devices_but_for_its_sensor(rig):
     told = Camera(90, 90, depth_unit_mm=0.102)
-    assert first_frame(Source("realsense", told, rotate=270))[1].camera == replace(told, rotate=270)
+    assert first_frame(choose_source("realsense", ReadOptions(told, 270)))[1].camera == replace(
+        told, rotate=270, sensor="stereo"
+    )
 
 
 def test_lens_distortion_means_what_it_means_to_the_sdk(rig):
     rig.add("111", CLIP, replace(CAMERA, distortion=(0.1, -0.05, 0.004, -0.003, 0.02)))
     point = [150.0, -110.0, 500.0]
-    with closing(RealSense()) as device:
+    with closing(_DepthStream(RealSense())) as device:
         frame = next(device.frames())
         lens = device._profile.as_video_stream_profile().get_intrinsics()
         uv = frame.camera.project(np.array(point), frame.depth.shape)
@@ -84,7 +92,10 @@ def test_lens_distortion_means_what_it_means_to_the_sdk(rig):
 
 
 def test_a_depth_unit_of_zero_is_refused(rig):
-    with closing(RealSense()) as device, pytest.raises(InputError, match="depth unit as 0 mm"):
+    with (
+        closing(_DepthStream(RealSense())) as device,
+        pytest.raises(InputError, match="depth unit as 0 mm"),
+    ):
         frame = device._newest.wait_for_frame()
         realsense.camera_of(SimpleNamespace(profile=frame.profile, get_units=lambda: 0.0))
 
@@ -97,13 +108,59 @@ def test_devices_are_listed_with_their_modes(rig):
 
 def test_a_wrong_choice_says_what_there_is(rig):
     with pytest.raises(InputError, match="serial number 333; plugged in: 111, 222"):
-        RealSense("333")
+        first_frame(RealSense("333"))
     with pytest.raises(InputError, match="no such mode; it has 32x24 at 30/60/90 Hz"):
-        RealSense(fps=45)
+        first_frame(RealSense(fps=45))
     rig.unplug("111")
     rig.unplug("222")
     with pytest.raises(InputError, match=r"no RealSense camera was found.*depthmark run demo"):
-        RealSense()
+        first_frame(RealSense())
+
+
+def test_usb_2_and_the_lack_of_advanced_mode_are_named(rig, caplog):
+    rig.add("111", CLIP, CAMERA, usb_type_descriptor="2.1", advanced_mode="NO")
+    assert CliRunner().invoke(app, ["devices"]).stdout.count("on USB 2") == 1
+    with pytest.raises(InputError, match="presets need advanced mode"):
+        first_frame(RealSense(preset="hand"))
+    assert "Camera 111 is on USB 2" in caplog.text
+
+
+def test_a_camera_that_cannot_be_opened_is_not_called_absent(rig, monkeypatch, caplog):
+    profiles_of = realsense.depth_profiles
+
+    def busy_111(device):
+        if realsense.device_info(device, "serial_number") == "111":
+            raise RuntimeError("Device or resource busy")
+        return profiles_of(device)
+
+    monkeypatch.setattr(realsense, "depth_profiles", busy_111)
+    with pytest.raises(InputError, match=r"cannot be opened: .*another program.*It may be 111"):
+        first_frame(RealSense("111"))
+    assert first_frame(RealSense())[0]["serial"] == "222"
+    assert "cannot be opened" in caplog.text
+
+
+@pytest.mark.parametrize("mended", [True, False])
+def test_a_camera_that_sends_nothing_is_reset_and_then_its_user_is_told(rig, monkeypatch, mended):
+    resets = []
+
+    def reset(device):
+        resets.append(realsense.device_info(device, "serial_number"))
+        if mended:
+            stuck.undo()
+
+    monkeypatch.setattr(rs.device, "hardware_reset", reset)
+    monkeypatch.setattr(realsense_camera, "RESET_S", 0)
+    with pytest.MonkeyPatch.context() as stuck, closing(RealSense("222").events()) as events:
+        stuck.setattr(software_camera._Device, "_send", lambda *_: None)
+        stuck.setattr(realsense_camera, "FIRST_FRAME_S", 0.05)
+        assert [type(event) for event in islice(events, 3)] == [Opened, Lost, Opened]
+        assert resets == ["222"]
+        if mended:
+            assert next(events).source == "realsense:222"
+        else:
+            with pytest.raises(InputError, match="even after a reset; unplug it"):
+                next(events)
 
 
 @pytest.mark.parametrize(
@@ -144,7 +201,7 @@ def sdk_recording(rig):
 
 def test_an_sdk_recording_replays_every_frame_however_slowly_it_is_read(sdk_recording):
     quickly = list(read_frames(sdk_recording))
-    slowly = [frame for frame in read_frames(sdk_recording) if not time.sleep(0.02)]
+    slowly = [frame for frame in read_frames(sdk_recording) if not time.sleep(0.015)]  # < 90 Hz
     assert len(quickly) >= 40
     start = [np.array_equal(depth, quickly[0].depth) for depth in CLIP].index(True)
     for frames in quickly, slowly:

@@ -1,6 +1,5 @@
 import socket
 import threading
-import time
 from contextlib import suppress
 from itertools import count
 from multiprocessing.shared_memory import SharedMemory
@@ -11,10 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from depthmark.calibration import Camera
+from depthmark.calibration import Camera, InputError
 from depthmark.stream import Frame
 from depthmark.stream.sources import shared_frames
 from depthmark.stream.sources.shared_frames import Receiver, Sender
+from tests.streams import wait_until
 
 CAMERA = Camera(600, 600)
 PATIENCE_S = 20
@@ -62,11 +62,12 @@ def test_a_replay_hands_over_everything_in_order_whatever_its_shape_and_type(dep
 
 
 def test_no_frame_is_torn_by_a_sender_that_never_pauses():
-    receiver, _, hung_up = connect(True, map(numbered, count()))
+    sent = []
+    receiver, _, hung_up = connect(True, (sent.append(i) or numbered(i) for i in count()))
     seen = []
-    for _ in range(40):
+    for _ in range(20):
         frame = receiver.receive(PATIENCE_S)
-        time.sleep(0.002)
+        wait_until(lambda frame=frame: sent[-1] > frame.index + 2)
         assert (frame.depth == frame.index % 65536).all()
         seen.append(frame.index)
     receiver.close()
@@ -115,3 +116,29 @@ def test_shared_memory_has_no_name_to_leave_behind_and_outlives_its_receiver(mon
     with pytest.raises(FileNotFoundError):
         SharedMemory(names[0])
     assert (frame.depth == 7).all()
+
+
+def test_a_receiver_whose_system_rounds_the_memory_up_finds_both_slots(monkeypatch):
+    """As on Windows, where only the maker of shared memory sees its exact size."""
+
+    class Rounded(SharedMemory):
+        def __init__(self, name=None, create=False, size=0):
+            super().__init__(name, create, size + -size % 4096)
+            self._size = size or self._size
+
+    monkeypatch.setattr(shared_frames, "SharedMemory", Rounded)
+    depth = np.arange(480 * 848, dtype=np.uint16).reshape(480, 848)
+    receiver, _, _ = connect(False, [Frame(depth, CAMERA, "test")] * 2)
+    for _ in range(2):
+        np.testing.assert_array_equal(receiver.receive(PATIENCE_S).depth, depth)
+    receiver.close()
+
+
+def test_a_limit_on_file_size_is_named(monkeypatch):
+    resource = pytest.importorskip("resource")
+    monkeypatch.setattr(resource, "getrlimit", lambda _: (4096, 4096))
+    receiver, sender, _ = connect(False)
+    receiver.receive(0)
+    with pytest.raises(InputError, match="`ulimit -f` allows 4,096"):
+        sender.send(numbered(0))
+    receiver.close()

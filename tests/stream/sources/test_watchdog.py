@@ -3,9 +3,8 @@
 import os
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import count, takewhile
+from itertools import repeat, takewhile
 from pathlib import Path
-from time import sleep
 from types import SimpleNamespace
 
 import numpy as np
@@ -14,38 +13,38 @@ import pytest
 from depthmark.calibration import Camera, InputError
 from depthmark.stream import Frame
 from depthmark.stream.sources import watchdog
-from depthmark.stream.sources.source import Opened, Source
-from depthmark.stream.sources.watchdog import Lost, Watchdog
+from depthmark.stream.sources.source import Lost, Opened
+from depthmark.stream.sources.watchdog import Watchdog
 
 
 @dataclass(frozen=True)
-class Scripted(Source):
+class Scripted:
     """Each process does the next word in the file `script`, which it takes from there."""
 
-    script: Path = Path()
+    live: bool
+    script: Path
+    name = "scripted"
 
     def events(self):
         act, *rest = self.script.read_text().split()
         self.script.write_text(" ".join(rest))
         if act == "busy":
             raise InputError("it is busy")
-        yield Opened({"name": "scripted", "fps": 100})
+        yield Opened({"name": "scripted", "fps": 0.01})
         if act == "crash":
             os._exit(3)
-        for index in count():
-            sleep(0.01)
-            yield Frame(np.zeros((2, 2)), Camera(1, 1), self.name, index)
+        yield from repeat(Frame(np.zeros((2, 2)), Camera(1, 1), self.name))
 
 
-def watching(tmp_path, name, script):
+def watching(tmp_path, live, script):
     (tmp_path / "script").write_text(script)
-    return closing(Watchdog(Scripted(name, script=tmp_path / "script")))
+    return closing(Watchdog(Scripted(live, tmp_path / "script")))
 
 
 def test_tries_that_fail_are_spaced_out_and_a_frame_ends_the_backing_off(tmp_path, monkeypatch):
     slept, causes = [], []
     monkeypatch.setattr(watchdog, "time", SimpleNamespace(sleep=slept.append))
-    with watching(tmp_path, "demo", "stream busy crash stream stream") as dog:
+    with watching(tmp_path, True, "stream busy crash stream stream") as dog:
         dog.open()
         events = dog.events()
         next(event for event in events if isinstance(event, Frame))
@@ -60,13 +59,13 @@ def test_tries_that_fail_are_spaced_out_and_a_frame_ends_the_backing_off(tmp_pat
 
 
 def test_a_camera_that_has_never_streamed_is_not_tried_again(tmp_path):
-    with watching(tmp_path, "demo", "crash") as dog, pytest.raises(InputError, match="status 3"):
+    with watching(tmp_path, True, "crash") as dog, pytest.raises(InputError, match="status 3"):
         dog.open()
         list(dog.events())
 
 
 def test_a_replay_whose_reader_dies_fails_rather_than_lose_frames(tmp_path):
-    with watching(tmp_path, "scans", "stream") as dog, pytest.raises(InputError, match="signal 9"):
+    with watching(tmp_path, False, "stream") as dog, pytest.raises(InputError, match="signal 9"):
         dog.open()
         for event in dog.events():
             if isinstance(event, Frame):

@@ -2,18 +2,31 @@ import asyncio
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
-import msgpack
+import numpy as np
 import pytest
 import zmq
 
 from depthmark.calibration import InputError
 from depthmark.detectors import Face
-from depthmark.stream import Publisher, RecordError, subscribe, subscribe_async
-from depthmark.stream.wire.record import MAX_MESSAGE_BYTES
-from tests.streams import ANY_PORT, PATIENCE_S, in_background, message, replay, result, wait_until
+from depthmark.stream import Publisher, RecordError, StreamError, subscribe, subscribe_async
+from depthmark.stream.wire import connection
+from depthmark.stream.wire.messages import MAX_MESSAGE_BYTES
+from tests.streams import (
+    ANY_PORT,
+    PATIENCE_S,
+    in_background,
+    message,
+    plain_subscriber,
+    replay,
+    result,
+    status,
+    wait_until,
+    whole_face,
+)
 
-ENDED = b"status " + msgpack.packb({"v": 1, "stream": "a", "state": "ended", "seq": None})
+RUNNING, ENDED = status("running"), status("ended")
 
 
 class PlainPublisher:
@@ -48,12 +61,11 @@ def plain():
 
 
 def received(publisher, *messages, **options):
-    """A subscription at which `messages` have arrived."""
+    """A subscription to a publisher that has sent `messages` and gone."""
     results = subscribe(publisher.endpoint, timeout_s=PATIENCE_S, **options)
     publisher.greet()
-    publisher.send(*messages)
+    publisher.send(RUNNING, *messages)
     publisher.close()
-    time.sleep(0.2)
     return results
 
 
@@ -70,40 +82,65 @@ def test_a_replay_gives_every_record_typed_and_then_ends():
     assert list(subscription) == []
 
 
-@pytest.mark.parametrize(
-    ("is_replay", "every", "seqs"),
-    [(False, None, [2]), (True, None, [0, 1, 2]), (False, True, [0, 1, 2]), (True, False, [2])],
-)
-def test_live_records_are_skipped_and_replayed_ones_are_not(plain, is_replay, every, seqs):
-    records = [message(seq, replay=is_replay) for seq in range(3)]
-    results = list(received(plain, *records, ENDED, every=every))
-    assert [one.seq for one in results] == seqs
-    assert sum(one.missed for one in results) == 3 - len(seqs)
+def test_a_replay_whose_publisher_dies_is_an_error_after_the_records_that_came(plain):
+    results = received(plain, *(message(seq, replay=True) for seq in range(3)))
+    assert [next(results).seq for _ in range(3)] == [0, 1, 2]
+    with pytest.raises(StreamError, match="ended early: its publisher has gone"):
+        next(results)
+    assert list(results) == []
+
+
+@pytest.mark.parametrize("count", [0, 5])
+def test_an_interrupted_replay_is_an_error_even_before_its_first_record(count):
+    with (
+        pytest.raises(KeyboardInterrupt),
+        Publisher(ANY_PORT, replay=True, wait_for=1) as publisher,
+    ):
+        results = subscribe(publisher.endpoint, timeout_s=PATIENCE_S)
+        publisher.wait_for_subscribers()
+        for frame in range(count):
+            publisher.publish(result(frame))
+        raise KeyboardInterrupt
+    assert [next(results).seq for _ in range(count)] == list(range(count))
+    with pytest.raises(StreamError, match="ended early: interrupted"):
+        next(results)
+
+
+def test_a_late_subscribers_first_face_has_its_triangles():
+    face = whole_face()
+    with Publisher(ANY_PORT) as publisher:
+        publisher.publish(result(faces=[face]))
+        reading = in_background(next, subscribe(publisher.endpoint, timeout_s=PATIENCE_S))
+        wait_until(lambda: publisher.publish(result(faces=[face])) or reading.done())
+    np.testing.assert_array_equal(reading.result().faces[0].mesh.triangles, face.mesh.triangles)
 
 
 def test_a_reader_that_was_away_until_every_buffer_filled_gets_a_fresh_result():
-    with Publisher(ANY_PORT, wait_for=1) as publisher:
+    with (
+        Publisher(ANY_PORT, wait_for=2) as publisher,
+        plain_subscriber(publisher.endpoint, b"faces ") as pacing,
+    ):
         results = subscribe(publisher.endpoint, timeout_s=PATIENCE_S)
         publisher.wait_for_subscribers()
         for _ in range(2500):
             publisher.publish(result())
-            time.sleep(0.0001)
+            pacing.recv()
         reading = in_background(next, results)
-        while not reading.done():
-            time.sleep(0.03)
-            publisher.publish(result())
+        wait_until(lambda: publisher.publish(result()) or reading.done())
         assert reading.result().seq >= 2500
 
 
-def test_a_slow_client_is_not_taken_for_a_stalled_one():
-    publisher = Publisher(ANY_PORT, replay=True, wait_for=1, stall_s=1.5)
-    done = in_background(replay, publisher, 2500)
+def test_a_slow_client_is_not_taken_for_a_stalled_one(monkeypatch):
+    monkeypatch.setattr(connection, "_READING_PERIOD_S", 0)
+    monkeypatch.setattr(connection, "_QUEUE", 200)
+    publisher = Publisher(ANY_PORT, replay=True, wait_for=1, stall_s=0.7)
+    done = in_background(replay, publisher, 800)
     seqs = []
     for one in subscribe(publisher.endpoint, timeout_s=PATIENCE_S):
         seqs.append(one.seq)
-        time.sleep(0.1 if one.seq < 30 else 0)
+        time.sleep(0.02 if one.seq < 50 else 0)  # the slowness that is being tested
     done.result(PATIENCE_S)
-    assert seqs == list(range(2500))
+    assert seqs == list(range(800))
 
 
 def test_leaving_the_loop_hangs_up():
@@ -122,18 +159,13 @@ def test_a_time_out_says_what_the_publisher_is_doing_and_can_be_retried():
                 next(results)
         assert "'starting'" in str(error.value)
         publisher.publish(result())
-    time.sleep(0.2)
-    assert [one.seq for one in results] == [0]
+    seqs = []
+    while not seqs:
+        with suppress(TimeoutError):
+            seqs.append(next(results).seq)
+    assert seqs == [0]
     with pytest.raises(TimeoutError, match="nothing publishes there"):
         next(subscribe(publisher.endpoint, timeout_s=0.1))
-
-
-def test_gaps_are_reported(plain, caplog):
-    ended = b"status " + msgpack.packb({"v": 1, "stream": "a", "state": "ended", "seq": 9})
-    results = received(plain, *[message(seq, replay=True) for seq in (2, 3, 7)], ended)
-    assert [one.missed for one in results] == [2, 0, 3]
-    for lost in ("0 to 1", "4 to 6", "8 to 9"):
-        assert f"records {lost} were lost" in caplog.text
 
 
 def test_it_reconnects_to_a_publisher_that_died_and_says_so(plain, caplog):
@@ -142,7 +174,7 @@ def test_it_reconnects_to_a_publisher_that_died_and_says_so(plain, caplog):
     successor = PlainPublisher(plain.endpoint)
     second = in_background(next, results)
     successor.greet()
-    successor.send(message(0, stream="b"))
+    successor.send(status("running", "b"), message(0, stream="b"))
     second = second.result(PATIENCE_S)
     successor.close()
     assert (first.restarted, first.missed) == (False, 0)
@@ -155,11 +187,12 @@ def test_several_cameras_each_give_their_newest_until_all_have_ended(plain):
     results = subscribe([plain.endpoint, other.endpoint], timeout_s=PATIENCE_S)
     plain.greet()
     other.greet()
-    plain.send(*map(message, range(5)), ENDED)
-    other.send(*map(message, range(3)))
-    time.sleep(0.3)
-    newest = {one.endpoint: one.seq for one in (next(results), next(results))}
-    assert newest == {plain.endpoint: 4, other.endpoint: 2}
+    plain.send(RUNNING, *map(message, range(5)), ENDED)
+    other.send(RUNNING, *map(message, range(3)))
+    newest = {}
+    while newest != {plain.endpoint: 4, other.endpoint: 2}:
+        one = next(results)
+        newest[one.endpoint] = one.seq
     other.send(message(3), ENDED)
     assert [(one.endpoint, one.seq) for one in results] == [(other.endpoint, 3)]
     other.close()
@@ -181,14 +214,15 @@ def test_a_bad_message_is_an_error_after_which_the_stream_goes_on(plain, bad, ca
     assert [one.seq for one in results] == [1]
 
 
-def test_an_oversized_message_is_an_error_after_which_it_reconnects(plain):
+def test_an_oversized_message_is_an_error_after_which_it_reconnects(plain, monkeypatch):
+    monkeypatch.setattr(connection, "_RETRY_WITHIN_S", 0.1)
     results = subscribe(plain.endpoint, timeout_s=PATIENCE_S)
     plain.greet()
     plain.send(b"faces " + bytes(MAX_MESSAGE_BYTES))
     with pytest.raises(RecordError, match="over the limit"):
         next(results)
     plain.greet()
-    plain.send(message(1))
+    plain.send(RUNNING, message(1))
     assert next(results).seq == 1
 
 

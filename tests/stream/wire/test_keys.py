@@ -1,3 +1,4 @@
+import asyncio
 import os
 import shutil
 import stat
@@ -100,9 +101,21 @@ def test_a_key_that_is_added_later_admits_a_waiting_client(guarded, tmp_path):
 def test_a_secret_key_is_for_its_owner_alone(guarded, tmp_path):
     secret = tmp_path / "camera.key_secret"
     assert stat.S_IMODE(secret.stat().st_mode) == 0o600
-    secret.chmod(0o644)
-    with pytest.raises(InputError, match="chmod 600"):
-        guarded()
+    for mode in 0o644, 0o640, 0o444, 0o460:
+        secret.chmod(mode)
+        with pytest.raises(InputError, match="chmod 600"):
+            guarded()
+    secret.chmod(0o440)  # as systemd's LoadCredential shows it
+    guarded().close()
+
+
+def test_keys_need_no_event_loop(guarded, monkeypatch):
+    """Windows' default one cannot wait for ZeroMQ."""
+    monkeypatch.delattr(asyncio, "new_event_loop")
+    with guarded() as publisher:
+        keys = {"key": "clients/door.key_secret", "server_key": "camera.key"}
+        results = subscribe(publisher.endpoint, timeout_s=0.05, **keys)
+        assert read_until(publisher, results, lambda _: False)
 
 
 def test_keys_are_overwritten_only_by_force(keys, tmp_path):

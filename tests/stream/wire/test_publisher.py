@@ -1,21 +1,24 @@
 """The publisher, as subscribers written with pyzmq and msgpack alone see it."""
 
+import json
 import os
 import socket
 import stat
 import sys
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import groupby
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
+import numpy as np
 import psutil
 import pytest
 import zmq
 
 from depthmark.calibration import Camera, InputError
 from depthmark.stream import Publisher
+from depthmark.stream.wire import publisher as publisher_module
+from depthmark.stream.wire.default import HAS_IPC
 from depthmark.stream.wire.endpoint import Endpoint
 from depthmark.stream.wire.publisher import StalledError
 from tests.streams import (
@@ -29,15 +32,15 @@ from tests.streams import (
     replay,
     result,
     wait_until,
+    whole_face,
 )
 
 
 @pytest.fixture
-def socket_path():
-    if not zmq.has("ipc") or os.name != "posix":
+def socket_path(runtime_folder):
+    if not HAS_IPC:
         pytest.skip("there are no Unix sockets here")
-    with TemporaryDirectory() as folder:  # pytest's own paths can be too long for a socket
-        yield Path(folder, "faces")
+    return runtime_folder / "door" / "faces"
 
 
 @pytest.fixture(params=["tcp", "ipc"])
@@ -54,7 +57,8 @@ def test_a_stream_follows_the_schema_and_announces_each_state():
             publisher.wait_for_subscribers()
             _, first = receive(subscriber)
             extrinsics = {"rotation": [[1, 0, 0], [0, 1, 0], [0, 0, 1]], "translation": [15, 0, 0]}
-            publisher.set_camera(Camera(600, 600), (480, 640), depth_to_colour=extrinsics)
+            camera = Camera(600, 600, sensor="stereo", mirrored=True, to_world=np.eye(4))
+            publisher.set_camera(camera, (480, 640), depth_to_colour=extrinsics)
             publisher.publish(result(crop=True, dropped=2))
             publisher.set_state("reconnecting", "unplugged")
             publisher.publish(result(dropped=3))
@@ -70,7 +74,34 @@ def test_a_stream_follows_the_schema_and_announces_each_state():
     assert records[0]["published_ns"] == pytest.approx(time.time_ns(), abs=60e9)
     last = statuses[-1]
     assert (last["seq"], last["dropped"], last["camera"]["cx"]) == (1, 5, 319.5)
-    assert last["camera"]["depth_to_colour"] == extrinsics
+    assert last["camera"].pop("depth_to_colour") == extrinsics
+    assert Camera(**last["camera"]) == replace(camera, cx=319.5, cy=239.5, width=640, height=480)
+
+
+def test_triangles_go_in_the_status_before_the_first_mesh_and_greet_a_late_subscriber(monkeypatch):
+    monkeypatch.setattr(publisher_module, "_STATUS_PERIOD_S", 10 * PATIENCE_S)
+    face = whole_face()
+    with (
+        Publisher(ANY_PORT, wait_for=1) as publisher,
+        plain_subscriber(publisher.endpoint, b"") as early,
+    ):
+        publisher.wait_for_subscribers()
+        publisher.publish(result())
+        publisher.publish(result(faces=[face]))
+        received = [receive(early)[1]]
+        while received[-1].get("seq") != 1 or "faces" not in received[-1]:
+            received.append(receive(early)[1])
+        with plain_subscriber(publisher.endpoint, b"status") as late:
+            greeting = receive(late)[1]
+        json.dumps(publisher.status())  # as the viewer does
+    *_, before, record = received
+    assert "triangles" not in record
+    for content in before, greeting:
+        check_schema(content)
+        triangles = np.frombuffer(content["triangles"], "<u2").reshape(-1, 3)
+        np.testing.assert_array_equal(triangles, face.mesh.triangles)
+    vertices = np.frombuffer(record["faces"][0]["mesh"]["vertices"], "<f4").reshape(-1, 3)
+    np.testing.assert_array_equal(vertices, face.mesh.vertices)
 
 
 def test_each_run_is_a_new_stream():
@@ -109,14 +140,29 @@ def test_a_replay_waits_for_its_subscribers_and_gives_each_every_record():
 
 
 @pytest.mark.parametrize("crop", [False, True])
-def test_a_slow_subscriber_loses_nothing_not_even_the_end(endpoint, crop):
-    publisher = Publisher(endpoint, replay=True, wait_for=1)
-    done = in_background(replay, publisher, 500, crop)
-    with plain_subscriber(publisher.endpoint, b"", rcvhwm=2) as subscriber:
-        records, statuses = receive_all(subscriber, pause_s=0.001)
+def test_a_subscriber_that_holds_up_a_default_replay_loses_nothing_not_even_the_end(
+    endpoint, crop, monkeypatch
+):
+    monkeypatch.setattr(publisher_module, "_STATUS_PERIOD_S", 0.1)
+    publisher = Publisher(endpoint, replay=True)
+    with (
+        plain_subscriber(publisher.endpoint, b"", rcvhwm=2) as pausing,
+        plain_subscriber(publisher.endpoint, b"status") as watching,
+    ):
+        wait_until(lambda: publisher.subscribers == 1)
+        done = in_background(replay, publisher, 600, crop)
+        seqs = [None]
+        while seqs[-1] is None or seqs[-1] != seqs[-2]:  # status goes on while it is held up
+            seqs.append(receive(watching)[1]["seq"])
+        assert seqs[-1] < 599
+        records, statuses = receive_all(pausing)
     done.result(PATIENCE_S)
-    assert [record["frame"] for record in records] == list(range(500))
-    assert statuses[-1]["seq"] == 499
+    assert [record["frame"] for record in records] == list(range(600))
+    assert (statuses[-1]["seq"], statuses[-1]["reason"], statuses[-1]["replay"]) == (
+        599,
+        None,
+        True,
+    )
 
 
 @pytest.mark.parametrize("count", [30, 10_000], ids=["at the end", "midway"])
@@ -127,21 +173,6 @@ def test_a_stalled_subscriber_ends_a_replay_with_an_error(endpoint, count):
         pytest.raises(StalledError, match=r"stalled for 0\.3 s"),
     ):
         replay(publisher, count)
-
-
-def test_status_goes_on_while_a_replay_is_held_up_and_nothing_is_lost():
-    publisher = Publisher(ANY_PORT, replay=True, wait_for=1)
-    done = in_background(replay, publisher, 1000)
-    with (
-        plain_subscriber(publisher.endpoint, b"", rcvhwm=1) as pausing,
-        plain_subscriber(publisher.endpoint, b"status") as watching,
-    ):
-        seqs = [None]
-        while seqs[-1] is None or seqs[-1] != seqs[-2]:
-            seqs.append(receive(watching)[1]["seq"])
-        assert seqs[-1] < 999
-        assert [record["seq"] for record in receive_all(pausing)[0]] == list(range(1000))
-    done.result(PATIENCE_S)
 
 
 def test_a_replay_goes_on_when_a_subscriber_leaves(caplog):
@@ -193,6 +224,7 @@ def test_an_endpoint_in_use_is_named_and_left_working(endpoint):
 
 
 def test_a_socket_file_is_for_its_owner_alone_and_is_removed(socket_path):
+    socket_path.parent.mkdir()
     with socket.socket(socket.AF_UNIX) as killed_publisher:
         killed_publisher.bind(str(socket_path))
     with Publisher(f"ipc://{socket_path}"):
@@ -201,6 +233,7 @@ def test_a_socket_file_is_for_its_owner_alone_and_is_removed(socket_path):
 
 
 def test_a_file_is_never_replaced_by_a_socket(socket_path):
+    socket_path.parent.mkdir()
     socket_path.write_text("notes")
     with pytest.raises(InputError, match="a file of that name exists"):
         Publisher(f"ipc://{socket_path}")

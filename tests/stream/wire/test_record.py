@@ -15,8 +15,8 @@ from depthmark.calibration import Camera
 from depthmark.detectors import LANDMARKS
 from depthmark.stream import Frame, RecordError, Result
 from depthmark.stream.frame import Placement
-from depthmark.stream.wire.record import FACES_TOPIC, MAX_MESSAGE_BYTES, pack, unpack
-from tests.streams import check_schema, face, message, result
+from depthmark.stream.wire.messages import FACES_TOPIC, MAX_MESSAGE_BYTES, pack, unpack
+from tests.streams import check_schema, face, message, result, whole_face
 
 
 def through_msgpack(sent):
@@ -40,6 +40,39 @@ def test_a_result_survives_exactly(carry):
     np.testing.assert_array_equal(after.landmarks["nasion"].xyz, before.landmarks["nasion"].xyz)
     assert not after.landmarks["nasion"].measured
     assert after.crop.depth.flags.writeable
+
+
+@pytest.mark.parametrize("carry", [through_msgpack, through_json])
+def test_whole_faces_survive_exactly_and_a_line_holds_their_triangles_once(carry):
+    sent = whole_face()
+    record = carry(result(faces=[face(), sent, sent], sequence="take.mcap"))
+    check_schema(record)
+    received = Result.from_map(record)
+    plain, one, another = received.faces
+    assert (plain.mesh, plain.expression, plain.signature, plain.turn) == (None,) * 4
+    for got, expected in zip([*one.mesh, one.signature], [*sent.mesh, sent.signature], strict=True):
+        np.testing.assert_array_equal(got, expected)
+    assert (one.mesh.vertices.dtype, one.mesh.measured.dtype) == (np.float32, bool)
+    assert one.mesh.triangles is another.mesh.triangles
+    for name in "turn", "quality", "expression", "signature_model":
+        assert getattr(one, name) == getattr(sent, name)
+    assert received.sequence == "take.mcap"
+
+
+def test_a_signature_is_in_no_text_that_could_be_logged():
+    marked = replace(whole_face(4), signature=np.full(8, 0.123, np.float32))
+    assert "0.123" not in repr(result(faces=[marked]))
+    with pytest.raises(RecordError) as error:
+        decode(with_face(signature=[0.123] * 8))
+    assert "0.123" not in str(error.value)
+
+
+def test_a_mounted_cameras_record_is_in_world_coordinates():
+    frame = Frame(np.ones((2, 2)), Camera(600, 600, to_world=np.eye(4)), "door")
+    record = through_json(Result.of(frame, []))
+    check_schema(record)
+    assert record["coordinates"] == Result.from_map(record).coordinates == "world"
+    assert "unit" not in record
 
 
 def test_a_plain_reader_can_use_the_pose_and_the_crop():
@@ -71,6 +104,10 @@ def test_only_a_mesh_states_its_unit():
     check_schema(record)
     assert (record["coordinates"], record["unit"]) == ("mesh", "m")
     assert Result.from_map(record).mesh_unit == "m"
+    record = through_json(result(mesh_unit="unknown"))
+    check_schema(record)
+    assert (record["coordinates"], "unit" in record) == ("mesh", False)
+    assert Result.from_map(record).mesh_unit == "unknown"
 
 
 @pytest.mark.parametrize("carry", [through_msgpack, through_json])
@@ -104,6 +141,7 @@ def test_a_stored_record_of_version_1_opens():
     line = (Path(__file__).parents[2] / "stored" / "record-v1.jsonl").read_text()
     (stored,) = Result.from_map(json.loads(line)).faces
     assert tuple(stored.landmarks) == LANDMARKS
+    assert stored.turn is stored.quality is None
     assert stored.pose.yaw == pytest.approx(36.87, abs=0.01)
     np.testing.assert_array_equal(stored.crop.depth, [[0, 1.5], [np.nan, 20]])
 
@@ -134,6 +172,14 @@ BAD_MESSAGES = {
     "'confidence' is not a": with_face(confidence=float("inf")),
     "has no 'translation'": with_face(pose={"rotation": np.eye(3).tolist()}),
     "in a face": with_face(crop={"shape": [10**5, 10**5], "mm_per_pixel": 1, "depth": b"ab"}),
+    "'turn' is not a": with_face(turn="left"),
+    "'expression' is not a": with_face(expression={"jawOpen": None}),
+    "'signature' holds a number that is not finite": with_face(signature=b"\xff" * 4),
+    "cannot reshape": with_face(mesh={"vertices": bytes(24), "measured": bytes(3)}),
+    "corner that the mesh lacks": message(
+        0, faces=result(faces=[whole_face(3)]).to_map()["faces"], triangles=b"\3\0" * 3
+    ),
+    "'triangles' is not": message(0, triangles=b"abcd"),
     "over the limit": b"faces " + bytes(MAX_MESSAGE_BYTES),
 }
 
@@ -154,9 +200,9 @@ JUNK = st.recursive(
 @settings(max_examples=200)
 @given(st.data(), JUNK)
 def test_junk_anywhere_in_a_record_is_refused_or_can_be_printed(data, junk):
-    record = parent = result(crop=True).to_map()
+    record = parent = result(faces=[whole_face(4)]).to_map()
     key = data.draw(st.sampled_from(["faces"] * 30 + list(record)))
-    while isinstance(child := parent[key], dict | list) and data.draw(st.integers(0, 5)):
+    while isinstance(child := parent[key], dict | list) and child and data.draw(st.integers(0, 5)):
         keys = list(child) if isinstance(child, dict) else range(len(child))
         parent, key = child, data.draw(st.sampled_from(keys))
     parent[key] = junk
