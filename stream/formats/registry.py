@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import NamedTuple
 
 from depthmark.calibration import Camera, InputError
+from depthmark.stream.formats.image import own_camera_file
 from depthmark.stream.formats.options import ReadOptions
 from depthmark.stream.formats.ros.folder import METADATA, recording_files
 from depthmark.stream.formats.unread import how_to_convert
@@ -68,6 +69,14 @@ def is_recording(path: Path | str) -> bool:
     """Whether `path` names a camera's recording, whose frames are tracked."""
     found = format_of(Path(path))
     return found is not None and found.module == "recording"
+
+
+def files_behind(path: Path) -> list[Path]:
+    """The files that are there of those from which `path` is read: its parts, or camera files."""
+    files, found = recording_files(path) or [path], format_of(path)
+    if found and found.shared_ending:
+        files += [own_camera_file(path), path.with_name("camera.json")]
+    return list(filter(os.path.isfile, files))
 
 
 def stem(path: Path | str) -> str:

@@ -115,7 +115,13 @@ def test_a_bad_model_is_reported_once(depthmark, option):
 
 @pytest.mark.parametrize(
     "options",
-    [("--axes", "file"), ("--track", "--scheduler", "x"), ("--jobs", 0), ("--fps", "nan")],
+    [
+        ("--axes", "file"),
+        ("--track", "--scheduler", "x"),
+        ("--jobs", 0),
+        ("--fps", "nan"),
+        ("--resume",),
+    ],
 )
 def test_wrong_usage_is_status_2(depthmark, options):
     assert depthmark("detect", "scans", *options).status == 2
@@ -197,6 +203,22 @@ def test_csv_has_a_row_for_each_face_in_either_axes(depthmark):
     assert file[:-1] == camera[:-1]
 
 
+def test_a_bad_file_has_a_row_that_is_no_label(depthmark, scans, tmp_path):
+    out = tmp_path / "labels.csv"
+    assert depthmark("detect", "absent.png", scans / "2.png", "--out", out)[:2] == (1, "")
+    bad, good = csv.DictReader(io.StringIO(out.read_text()))
+    assert {name for name, cell in bad.items() if cell} == {"file", "error"}
+    assert (bad["file"], good["error"]) == ("absent.png", "") and "No such file" in bad["error"]
+    assert "Found 1 of 1 faces" in depthmark("evaluate", out).out
+
+
+def test_what_is_written_is_for_its_owner_alone(depthmark, recording, tmp_path):
+    depthmark("detect", recording, "--out", tmp_path / "a/b.jsonl", "--draw", tmp_path / "c")
+    depthmark("export", "scans/pair", "--format=png", "--out", tmp_path / "d")
+    modes = [path.stat().st_mode & 0o77 for path in tmp_path.rglob("*")]
+    assert len(modes) == 17 and not any(modes)
+
+
 def test_a_files_name_cannot_be_a_formula(depthmark, scans, tmp_path, monkeypatch):
     shutil.copy(scans / "scan.abs.gz", tmp_path / "=1+1.abs.gz")
     monkeypatch.chdir(tmp_path)
@@ -260,8 +282,9 @@ def test_an_exported_frame_holds_the_same_points(depthmark, scans, tmp_path, kin
         np.testing.assert_allclose(after.points(), before.points(), atol=0.06)
 
 
-def test_a_frame_exported_to_abs_gives_the_same_nose_tip(depthmark, tmp_path):
-    assert depthmark("export", "scans", "--format", "abs", "--out", tmp_path).status == 0
+@pytest.mark.parametrize("kind", ["abs", "png"])
+def test_an_exported_frame_gives_the_same_nose_tip(depthmark, tmp_path, kind):
+    assert depthmark("export", "scans", "--format", kind, "--out", tmp_path).status == 0
     before, after = depthmark("detect", "scans").records, depthmark("detect", tmp_path).records
     for original, exported in zip(before, after, strict=True):
         assert np.linalg.norm(noses(original) - noses(exported), axis=-1).max(initial=0) < 0.5

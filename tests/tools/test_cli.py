@@ -65,7 +65,7 @@ def test_a_signal_leaves_nothing_half_written(tmp_path, name):
         wait_until(lambda: list(tmp_path.glob("out/*.png")))
         export.send_signal(signal.Signals[name])
         assert export.wait(PATIENCE_S) == 130
-    assert not list(tmp_path.glob("out/**/.*"))
+    assert not list(tmp_path.glob("out/**/.partial*"))
 
 
 def test_under_nohup_a_hang_up_is_still_ignored():

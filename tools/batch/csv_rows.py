@@ -1,11 +1,11 @@
-"""Results as CSV: a row for each face, or an empty one for a frame with none.
+"""Results as CSV: a row for each face, an empty one for a frame with none, and one for a bad file.
 
 The columns are those of a label file, so that results can be corrected and then trained on.
 """
 
 import csv
+import io
 from collections.abc import Sequence
-from typing import TextIO
 
 import numpy as np
 
@@ -19,22 +19,28 @@ POINT_COLUMNS = ("x", "y", "z", "u", "v", "error_mm", "measured")
 
 
 class CsvRows:
-    """Writes the header at once, and then the rows of each result that is added."""
+    """The text of the `header`, and of the rows under it."""
 
-    def __init__(self, output: TextIO, landmark_names: Sequence[str]) -> None:
+    def __init__(self, landmark_names: Sequence[str]) -> None:
         self._names = landmark_names
-        self._writer = csv.writer(output, lineterminator="\n")
         points = [_as_text(f"{name}_{c}", "'") for name in landmark_names for c in POINT_COLUMNS]
-        header = [*FRAME_COLUMNS, *FACE_COLUMNS, *points]
-        self._width = len(header)
-        self._writer.writerow(header)
+        headings = [*FRAME_COLUMNS, *FACE_COLUMNS, *points]
+        self._width = len(headings)
+        self.header = self._row(headings, "error")
 
-    def add(self, result: Result, signs: tuple[int, int, int] = (1, 1, 1)) -> None:
+    def of_result(self, result: Result, signs: tuple[int, int, int] = (1, 1, 1)) -> str:
         """x, y and z are multiplied by `signs`."""
-        file = _as_text(result.source, "./")  # which leaves it the same path
-        frame = [file, result.frame, result.captured_ns, result.mesh_unit or "mm"]
-        for face in [self._face_cells(face, signs) for face in result.faces] or [[]]:
-            self._writer.writerow(frame + face + [""] * (self._width - len(frame) - len(face)))
+        frame = [_file_cell(result.source), result.frame, result.captured_ns]
+        faces = [self._face_cells(face, signs) for face in result.faces] or [[]]
+        return "".join(self._row([*frame, result.mesh_unit or "mm", *face]) for face in faces)
+
+    def of_bad_file(self, source: str, message: str) -> str:
+        return self._row([_file_cell(source)], _as_text(message, "'"))
+
+    def _row(self, cells: Sequence[object], error: str = "") -> str:
+        text, blanks = io.StringIO(), [""] * (self._width - len(cells))
+        csv.writer(text, lineterminator="\n").writerow([*cells, *blanks, error])
+        return text.getvalue()
 
     def _face_cells(self, face: Face, signs: tuple[int, int, int]) -> list[str]:
         angles = [face.pose.yaw, face.pose.pitch, face.pose.roll] if face.pose else [None] * 3
@@ -46,6 +52,10 @@ class CsvRows:
             else:
                 numbers += [None] * len(POINT_COLUMNS)
         return [str(face.id), *("" if number is None else f"{number:.7g}" for number in numbers)]
+
+
+def _file_cell(source: str) -> str:
+    return _as_text(source, "./")  # which leaves it the same path
 
 
 def _as_text(cell: str, prefix: str) -> str:

@@ -3,25 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
 
 from depthmark.detectors import Face
 from depthmark.stream.faces import Finder
 from depthmark.stream.formats import ReadOptions
 from depthmark.stream.frame import Frame
 from depthmark.stream.output import whole_file
-from depthmark.stream.wire.record import Result
 from depthmark.tools.batch.input_files import DetectorChoice, InputFile
+from depthmark.tools.batch.job import Outcome
 from depthmark.tools.batch.out_folder import Staged, stage
-
-
-class Detected(NamedTuple):
-    """One frame's result, the `Frame.file_axes` that go with it, and the files asked for."""
-
-    result: Result
-    file_axes: tuple[int, int, int]
-    picture: Staged | None
-    point_lists: list[Staged]
 
 
 @dataclass(frozen=True)
@@ -38,13 +28,14 @@ class Detect:
     staging: Path | None = None
     lists_staging: Path | None = None
 
-    def __call__(self, scan: InputFile) -> Iterator[Detected]:
+    def __call__(self, scan: InputFile) -> Iterator[Outcome]:
         finder = self.sequence or Finder(self.choice.detector(), fps=self.fps)
         for frame, name in scan.frames(self.options):
             result = finder.result(frame)
-            picture = _draw(frame, result.faces, self.staging, name) if self.staging else None
-            lists = self._point_lists(frame, result.faces, scan.path, name)
-            yield Detected(result, frame.file_axes, picture, list(lists))
+            files = list(self._point_lists(frame, result.faces, scan.path, name)) if name else []
+            if name and self.staging:
+                files.append(_draw(frame, result.faces, self.staging, name))
+            yield Outcome(files, result, frame.file_axes)
 
     def _point_lists(
         self, frame: Frame, faces: list[Face], scan: Path, name: Path

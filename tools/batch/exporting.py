@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,17 +13,12 @@ from depthmark.stream.formats import ReadOptions
 from depthmark.stream.formats.writers import write_frame, write_points
 from depthmark.stream.frame import Frame
 from depthmark.tools.batch.input_files import DetectorChoice, InputFile
+from depthmark.tools.batch.job import Outcome
 from depthmark.tools.batch.out_folder import Staged, stage
 
 # An image needs a camera, and a crop has no perspective. So its camera stands as far away as
 # the detector still looks, from where the two differ by 1 mm at the eyes and 2.5 mm at the rim.
 PNG_NOSE_DEPTH_MM = 2000.0
-
-
-class NoFace(NamedTuple):
-    """A frame that had nothing to align."""
-
-    source: str
 
 
 @dataclass(frozen=True)
@@ -36,19 +30,13 @@ class Export:
     options: ReadOptions
     choice: DetectorChoice | None = None
 
-    def __call__(self, scan: InputFile) -> Iterator[Staged | NoFace]:
+    def __call__(self, scan: InputFile) -> Iterator[Outcome]:
         finder = Finder(self.choice.detector(), crops=True) if self.choice else None
         for frame, name in scan.frames(self.options):
-            if finder is None:
-                yield self._write(frame, name, scan)
-                continue
-            faces = finder.result(frame).faces
-            if not faces:
-                yield NoFace(scan.source)
-            for face in faces:
-                assert face.crop is not None
-                ending = f"_face{face.id}" if finder.tracking or len(faces) > 1 else ""
-                yield self._write(face.crop, name.with_name(name.name + ending), scan)
+            contents = _aligned(frame, finder) if finder else [(frame, "")]
+            yield Outcome(
+                [self._write(each, Path(f"{name}{end}"), scan) for each, end in contents if name]
+            )
 
     def _write(self, content: Frame | Crop, name: Path, scan: InputFile) -> Staged:
         staged = stage(self.staging, name, self.suffix)
@@ -62,6 +50,13 @@ class Export:
         except InputError as error:
             raise InputError(str(error).replace(str(staged.path), scan.source)) from None
         return staged
+
+
+def _aligned(frame: Frame, finder: Finder) -> list[tuple[Frame | Crop, str]]:
+    """Each face's crop, and how its file's name ends."""
+    faces = finder.result(frame).faces
+    by_id = finder.tracking or len(faces) > 1
+    return [(face.crop, f"_face{face.id}" if by_id else "") for face in faces if face.crop]
 
 
 def _points(crop: Crop) -> np.ndarray:

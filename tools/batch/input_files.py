@@ -10,27 +10,36 @@ from typing import NamedTuple
 
 from depthmark import detectors
 from depthmark.stream.formats import ReadOptions, is_recording, read_frames
+from depthmark.stream.formats.registry import files_behind
 from depthmark.stream.frame import Frame
+from depthmark.tools.batch.journal import digest
 from depthmark.tools.batch.out_folder import output_names
 from depthmark.tools.batch.workers import Workers
 
 
 class InputFile(NamedTuple):
-    """`path` is where a worker finds what the user calls `source`. `name` is for its outputs."""
+    """`path` is where a worker finds what the user calls `source`. `name` is for its outputs.
+
+    The outputs of its first `frames_done` were made before the job was resumed.
+    """
 
     path: Path
     source: str
     name: Path
+    frames_done: int = 0
 
-    def frames(self, options: ReadOptions) -> Iterator[tuple[Frame, Path]]:
-        """Each frame and the name of its outputs. Those of a file of many frames fill a folder."""
+    def stamp(self) -> str:
+        """What changes when the file does, or its camera file, or the name of its outputs."""
+        statuses = [file.stat() for file in files_behind(self.path)]
+        return digest([self.source, str(self.name), [(s.st_size, s.st_mtime_ns) for s in statuses]])
+
+    def frames(self, options: ReadOptions) -> Iterator[tuple[Frame, Path | None]]:
+        """Each frame and the name of its outputs, if it needs any. Many frames fill a folder."""
         frames = (replace(frame, source=self.source) for frame in read_frames(self.path, options))
         start = [] if is_recording(self.path) else list(islice(frames, 2))
-        if len(start) == 1:
-            yield start[0], self.name
-            return
-        for frame in chain(start, frames):
-            yield frame, self.name / f"{frame.index:06d}"
+        for count, frame in enumerate(chain(start, frames)):
+            name = self.name if len(start) == 1 else self.name / f"{frame.index:06d}"
+            yield frame, name if count >= self.frames_done else None
 
 
 def input_files(paths: Sequence[Path], workers: Workers) -> list[InputFile]:

@@ -4,9 +4,11 @@ Workers write into a hidden folder, and one process moves each file into place i
 So names do not depend on which worker was first, and work that is done twice does no harm.
 """
 
+import filecmp
 import os
+import shutil
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -23,6 +25,10 @@ class Staged(NamedTuple):
 
     path: Path
     name: Path
+
+    @property
+    def staging(self) -> Path:
+        return self.path.parent.parent
 
 
 def stage(staging: Path, name: Path, suffix: str) -> Staged:
@@ -49,20 +55,31 @@ def output_names(paths: Sequence[Path]) -> list[Path]:
 
 
 class OutFolder:
-    """Moves staged files into `folder`. Even with `force`, none of the `inputs` is replaced."""
+    """Moves staged files into `folder`. Even with `force`, none of the `inputs` is replaced.
 
-    def __init__(self, folder: Path, staging: Path, inputs: Sequence[Path], force: bool) -> None:
+    A job that is `resumed` may replace a file with the very same bytes.
+    """
+
+    def __init__(
+        self, folder: Path, staging: Path, inputs: Sequence[Path], force: bool, resumed: bool
+    ) -> None:
         self.staging = staging
-        self._folder, self._force = folder, force
+        self._folder, self._force, self._resumed = folder, force, resumed
         self._inputs = {_folded(os.path.realpath(path)) for path in inputs}
         self._taken: set[str] = set()
 
-    def place(self, staged: Staged) -> Path:
-        """Move `staged` into place, with the camera file beside it if it has one."""
-        target = self._free_name(staged)
+    def take(self, targets: Iterable[Path | str]) -> None:
+        """Never give these as free names."""
+        self._taken.update(_folded(os.path.abspath(target)) for target in targets)  # noqa: PTH100
+
+    def place(self, staged: Staged, target: Path) -> None:
+        """Move `staged` to its `free_name`, with the camera file beside it if it has one."""
         if _folded(os.path.realpath(target)) in self._inputs and target.exists():
             raise InputError(f"{target} is one of the inputs; write to another folder")
-        refuse_overwrite(target, self._force)
+        same = (
+            self._resumed and target.is_file() and filecmp.cmp(staged.path, target, shallow=False)
+        )
+        refuse_overwrite(target, self._force or same)
         private_folder(target.parent)
         if (camera := staged.path.with_name("camera.json")).exists():
             from depthmark.stream.formats.writers import write_camera
@@ -71,27 +88,33 @@ class OutFolder:
             camera.unlink()
         staged.path.replace(target)
         staged.path.parent.rmdir()
-        return target
 
-    def _free_name(self, staged: Staged) -> Path:
+    def free_name(self, staged: Staged) -> Path:
         suffix = staged.path.name.removeprefix(staged.name.name)
         target = self._folder / f"{staged.name}{suffix}"
         for number in count(2):
-            if _folded(target) not in self._taken:
+            if _folded(os.path.abspath(target)) not in self._taken:  # noqa: PTH100
                 break
             target = self._folder / f"{staged.name}-{number}{suffix}"
-        self._taken.add(_folded(target))
+        self.take([target])
         return target
 
 
 @contextmanager
-def out_folder(folder: Path, inputs: Sequence[Path], force: bool) -> Iterator[OutFolder]:
+def out_folder(
+    folder: Path, inputs: Sequence[Path], force: bool, tag: str | None = None, resumed: bool = False
+) -> Iterator[OutFolder]:
+    """A job with a `tag` clears away what it had staged when it was last killed."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, not a folder")
     private_folder(folder)
-    with TemporaryDirectory(prefix=".partial-", dir=folder, ignore_cleanup_errors=True) as staging:
+    prefix = f".partial-{tag}-" if tag else ".partial-"
+    leftovers = list(folder.glob(f"{prefix}*")) if tag else []
+    with TemporaryDirectory(prefix=prefix, dir=folder, ignore_cleanup_errors=True) as staging:
+        for leftover in leftovers:  # moved first, since its workers may still be writing
+            shutil.rmtree(leftover.rename(Path(staging, leftover.name)), ignore_errors=True)
         try:
-            yield OutFolder(folder, Path(staging).absolute(), inputs, force)
+            yield OutFolder(folder, Path(staging).absolute(), inputs, force, resumed)
         except OSError as error:
             if Path(staging).name not in str(error.filename):
                 raise

@@ -1,13 +1,16 @@
 """Doing the same work for many files, on all cores or on a cluster, with results in order."""
 
+import logging
+import os
 import pickle
 import sys
+import threading
 import time
 import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from itertools import chain, islice, starmap
+from itertools import islice, starmap
 from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryDirectory
 from typing import Any, TypeVar
@@ -15,12 +18,13 @@ from typing import Any, TypeVar
 from depthmark.calibration import InputError
 from depthmark.stream.output import printable
 from depthmark.stream.sources.source import BadFile
-from depthmark.tools.batch.work import HasPath, Work
+from depthmark.tools.batch.work import Guarded, HasPath, Logged, Work
 
 WORTH_WORKERS_S = 4.0  # a worker takes about half of this to start
 WORTH_WORKERS_BYTES = 2**29
 FILES_AHEAD = 256  # for each worker: the most that can be waiting for a slow reader of results
 RESULTS_IN_MEMORY = 8  # for each file; the rest of a recording's results wait on disk
+_PARENT_CHECK_S = 0.2
 
 
 File = TypeVar("File", bound=HasPath)
@@ -47,24 +51,44 @@ class Workers:
 
         A file that fails gets a line on standard error and adds to `failures`. The rest go on.
         """
+        with closing(self.outcomes(work, files)) as outcomes:
+            for _, outcome in outcomes:
+                if isinstance(outcome, BadFile):
+                    self.report(outcome)
+                else:
+                    yield outcome
+
+    def outcomes(
+        self, work: Callable[[File], Iterable[Result]], files: Sequence[File]
+    ) -> Generator[tuple[int, Result | BadFile], None, None]:
+        """As `map`, with each file's number, and with failures left to the caller to `report`.
+
+        The work's warnings are logged here, in order, and each only once.
+        """
         if self.scheduler:
             from depthmark.tools.batch.cluster import on_cluster
 
-            outcomes = on_cluster(_Guarded(work), files, self.scheduler)
+            outcomes = on_cluster(Guarded(work), files, self.scheduler)
         else:
-            outcomes = _on_this_machine(_Guarded(work), files, self.jobs)
+            outcomes = _on_this_machine(Guarded(work), files, self.jobs)
         shown = (
             _with_progress(outcomes, len(files))
             if self.show_progress and sys.stderr.isatty()
             else outcomes
         )
+        said = set()
         with closing(outcomes), closing(shown):
-            for result in chain.from_iterable(shown):
-                if isinstance(result, BadFile):
-                    self.failures += 1
-                    print(f"depthmark: {printable(result.message)}", file=sys.stderr)
-                else:
-                    yield result
+            for number, results in enumerate(shown):
+                for result in results:
+                    if not isinstance(result, Logged):
+                        yield number, result
+                    elif result not in said:
+                        said.add(result)
+                        logging.getLogger("depthmark").log(result.level, "%s", result.message)
+
+    def report(self, failure: BadFile) -> None:
+        self.failures += 1
+        print(f"depthmark: {printable(failure.message)}", file=sys.stderr)
 
 
 def _with_progress(outcomes: Iterator[Iterable], total: int) -> Generator[Iterable, None, None]:
@@ -72,19 +96,6 @@ def _with_progress(outcomes: Iterator[Iterable], total: int) -> Generator[Iterab
 
     with progress_bars() as bars:
         yield from bars.track(outcomes, total, description="Files")
-
-
-@dataclass(frozen=True)
-class _Guarded:
-    """`work`, ending with a `BadFile` where it would have raised."""
-
-    work: Work
-
-    def __call__(self, file: HasPath) -> Iterator[Any]:
-        try:
-            yield from self.work(file)
-        except InputError as error:
-            yield BadFile(str(file.path), str(error))
 
 
 def _on_this_machine(
@@ -142,7 +153,9 @@ def _in_processes(work: Work, files: Sequence[HasPath], jobs: int) -> Iterator[I
     with (
         TemporaryDirectory(prefix="depthmark-", ignore_cleanup_errors=True) as spool,
         warnings.catch_warnings(),
-        Parallel(jobs, return_as="generator") as parallel,
+        Parallel(
+            jobs, return_as="generator", initializer=_end_with, initargs=(os.getpid(),)
+        ) as parallel,
     ):
         # joblib warns when its results are not all read, as after `| head`.
         warnings.filterwarnings("ignore", r"\d+ tasks", UserWarning)
@@ -155,6 +168,18 @@ def _in_processes(work: Work, files: Sequence[HasPath], jobs: int) -> Iterator[I
                     yield from starmap(_unspool, outcomes)
         except BrokenProcessPool:
             raise InputError("a worker was killed, perhaps for memory; try fewer --jobs") from None
+
+
+def _end_with(parent: int) -> None:
+    """Otherwise the workers of a job that was killed would stay for minutes."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(_PARENT_CHECK_S)
+        os._exit(1)
+
+    if os.name == "posix":  # on Windows, a parent's id never changes
+        threading.Thread(target=watch, daemon=True).start()
 
 
 def _spool(work: Work, file: HasPath, folder: str) -> tuple[list[Any], Path | None]:

@@ -1,9 +1,7 @@
 """`depthmark detect`."""
 
-import io
 import math
 import sys
-from contextlib import ExitStack, closing
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -21,10 +19,12 @@ from depthmark.tools.commands.options import (
     ModelOption,
     PathsArgument,
     PointsOption,
+    ResumeOption,
     RotateOption,
     SchedulerOption,
     TopicOption,
     UnitOption,
+    job_settings,
     read_options,
 )
 
@@ -35,7 +35,13 @@ class Format(StrEnum):
 
 
 def detect(
+    context: typer.Context,
     paths: PathsArgument,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write here instead, so that the job can be resumed."),
+    ] = None,
+    resume: ResumeOption = False,
     track: Annotated[
         bool, typer.Option("--track", help="Treat separate files as one camera's frames, in order.")
     ] = False,
@@ -51,8 +57,13 @@ def detect(
         typer.Option(metavar="DIR", help="Also write each face here, as 3D Slicer's .mrk.json."),
     ] = None,
     output_format: Annotated[
-        Format, typer.Option("--format", help="A record for each frame, or a row for each face.")
-    ] = Format.JSONL,
+        Format | None,
+        typer.Option(
+            "--format",
+            help="A record for each frame, or a row for each face. "
+            "[default: jsonl, or csv if --out ends so]",
+        ),
+    ] = None,
     axes: AxesOption = Axes.CAMERA,
     model: ModelOption = None,
     camera: CameraOption = None,
@@ -66,48 +77,45 @@ def detect(
     force: ForceOption = False,
 ) -> None:
     """Print the landmarks of every frame in files or folders, in order."""
-    if axes == Axes.FILE and output_format != Format.CSV:
+    as_csv = output_format == Format.CSV if output_format else out and out.suffix.lower() == ".csv"
+    if axes == Axes.FILE and not as_csv:
         raise typer.BadParameter("--axes file needs --format csv; records have one set of axes")
     if fps is not None and math.isnan(fps):
         raise typer.BadParameter("--fps must be a number")
     if track and scheduler:
         raise typer.BadParameter("--track follows one sequence, which a cluster cannot share")
+    if resume and not out:
+        raise typer.BadParameter("--resume needs --out")
 
     from depthmark.stream.faces import Finder
-    from depthmark.stream.formats import find_files
+    from depthmark.stream.sources.source import BadFile
     from depthmark.tools.batch.csv_rows import CsvRows
     from depthmark.tools.batch.detecting import Detect
-    from depthmark.tools.batch.input_files import DetectorChoice, input_files
-    from depthmark.tools.batch.out_folder import out_folder
+    from depthmark.tools.batch.input_files import DetectorChoice
+    from depthmark.tools.batch.job import Job
     from depthmark.tools.batch.workers import Workers
 
     # On a terminal the results themselves show progress, and a bar would garble them.
-    workers = Workers(1 if track else jobs, scheduler, show_progress=not sys.stdout.isatty())
+    workers = Workers(1 if track else jobs, scheduler, bool(out) or not sys.stdout.isatty())
     choice = DetectorChoice(model and workers.reachable(model), tuple(points or ()), method.value)
     landmark_names = choice.detector().landmark_names
+    table = CsvRows(landmark_names) if as_csv else None
     options = read_options(camera, rotate, unit, topic, model)
     sequence = Finder(choice.detector(), track=True, fps=fps) if track else None
-    files = find_files(paths)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")  # file names in CSV, whatever the locale
-    with ExitStack() as stack:
-        pictures = stack.enter_context(out_folder(draw, files, force)) if draw else None
-        lists = stack.enter_context(out_folder(slicer, files, force)) if slicer else None
-        table = CsvRows(sys.stdout, landmark_names) if output_format == Format.CSV else None
-        stagings = (folder.staging if folder else None for folder in (pictures, lists))
+    with Job(paths, workers, force, resume) as job:
+        if out:
+            settings = job_settings(context, options) | {"--format": "csv" if as_csv else "jsonl"}
+            job.keep_journal(out, settings, is_folder=False)
+        stagings = (folder and job.staging(folder) for folder in (draw, slicer))
         work = Detect(choice, options, fps, sequence, *stagings)
-        found = stack.enter_context(closing(workers.map(work, input_files(files, workers))))
-        for seq, (result, file_axes, picture, point_lists) in enumerate(found):
-            if pictures and picture:
-                pictures.place(picture)
-            if lists:
-                for point_list in point_lists:
-                    lists.place(point_list)
-            result.seq = seq
-            if table:
-                table.add(result, file_axes if axes == Axes.FILE else (1, 1, 1))
-            else:
-                print(result.to_json())
-            sys.stdout.flush()
+        results = job.results(out, table.header if table else "")
+        for scan, outcome in job.run(work, one_sequence=track):
+            if isinstance(outcome, BadFile):
+                results.write(table.of_bad_file(scan.source, outcome.message) if table else "")
+            elif table and outcome.result:
+                signs = outcome.file_axes if axes == Axes.FILE else (1, 1, 1)
+                results.write(table.of_result(outcome.result, signs))
+            elif outcome.result:
+                results.write(outcome.result.to_json() + "\n")
     if workers.failures:
         raise typer.Exit(1)

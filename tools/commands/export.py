@@ -1,7 +1,6 @@
 """`depthmark export`."""
 
 import logging
-from contextlib import closing
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -14,10 +13,12 @@ from depthmark.tools.commands.options import (
     JobsOption,
     ModelOption,
     PathsArgument,
+    ResumeOption,
     RotateOption,
     SchedulerOption,
     TopicOption,
     UnitOption,
+    job_settings,
     read_options,
 )
 
@@ -29,6 +30,7 @@ class Format(StrEnum):
 
 
 def export(
+    context: typer.Context,
     paths: PathsArgument,
     output_format: Annotated[
         Format,
@@ -38,6 +40,7 @@ def export(
     aligned: Annotated[
         bool, typer.Option("--aligned", help="Write each face alone, turned to the front.")
     ] = False,
+    resume: ResumeOption = False,
     model: ModelOption = None,
     camera: CameraOption = None,
     rotate: RotateOption = None,
@@ -48,28 +51,25 @@ def export(
     force: ForceOption = False,
 ) -> None:
     """Convert frames to another format, or write the faces in them aligned."""
-    from depthmark.stream.formats import find_files
-    from depthmark.tools.batch.exporting import Export, NoFace
-    from depthmark.tools.batch.input_files import DetectorChoice, input_files
-    from depthmark.tools.batch.out_folder import out_folder
+    from depthmark.tools.batch.exporting import Export
+    from depthmark.tools.batch.input_files import DetectorChoice
+    from depthmark.tools.batch.job import Job, Outcome
     from depthmark.tools.batch.workers import Workers
 
     workers = Workers(jobs, scheduler, show_progress=True)
-    choice = DetectorChoice(model and workers.reachable(model)) if aligned else None
-    if choice:
+    choice = DetectorChoice(model and workers.reachable(model))
+    if aligned or model:
         choice.detector()  # a bad model is reported once, not for each file
     options = read_options(camera, rotate, unit, topic, model)
-    files = find_files(paths)
     written, faceless, example = 0, 0, ""
-    with out_folder(out, files, force) as folder:
-        work = Export(f".{output_format}", folder.staging, options, choice)
-        with closing(workers.map(work, input_files(files, workers))) as outcomes:
-            for outcome in outcomes:
-                if isinstance(outcome, NoFace):
-                    faceless, example = faceless + 1, example or outcome.source
-                else:
-                    folder.place(outcome)
-                    written += 1
+    with Job(paths, workers, force, resume) as job:
+        job.keep_journal(out, job_settings(context, options), is_folder=True)
+        work = Export(f".{output_format}", job.staging(out), options, choice if aligned else None)
+        for scan, outcome in job.run(work):
+            if isinstance(outcome, Outcome):
+                written += len(outcome.files)
+                if not outcome.files:
+                    faceless, example = faceless + 1, example or scan.source
     log = logging.getLogger("depthmark")
     log.info("Files written to %s: %d", out, written)
     if faceless:

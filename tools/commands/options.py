@@ -3,7 +3,7 @@
 import re
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
@@ -94,6 +94,9 @@ MethodOption = Annotated[
     Method, typer.Option("--method", help="The shape fit, or the paper's cascades alone.")
 ]
 ForceOption = Annotated[bool, typer.Option("--force", help="Overwrite existing files.")]
+ResumeOption = Annotated[
+    bool, typer.Option("--resume", help="Go on with a job that was interrupted.")
+]
 AxesOption = Annotated[
     Axes,
     typer.Option(
@@ -139,3 +142,18 @@ def read_options(
     return ReadOptions(
         given_camera, rotate, unit.value if unit else None, topic, model and model.absolute()
     )
+
+
+def job_settings(context: typer.Context, options: "ReadOptions") -> dict[str, Any]:
+    """All that shapes a command's output, by the options' names. Files count by their content."""
+    import hashlib
+
+    from depthmark.tools.version import versions
+
+    settings = {
+        parameter.opts[0]: str(context.params[parameter.name])
+        for parameter in context.command.params
+        if parameter.name and parameter.name not in ("out", "resume", "force", "jobs", "scheduler")
+    }
+    model = options.model and hashlib.sha256(options.model.read_bytes()).hexdigest()
+    return settings | {"--camera": repr(options.camera), "--model": model, "--version": versions()}

@@ -9,7 +9,8 @@ from depthmark.tools.batch.out_folder import out_folder, output_names, stage
 def place(folder, name, text):
     staged = stage(folder.staging, Path(name), ".ply")
     staged.path.write_text(text)
-    return folder.place(staged)
+    folder.place(staged, target := folder.free_name(staged))
+    return target
 
 
 def test_names_keep_the_folders_and_extensions_that_tell_inputs_apart(tmp_path):

@@ -1,3 +1,4 @@
+import logging
 import os
 import socket
 import time
@@ -66,6 +67,16 @@ def test_workers_do_not_run_far_ahead_of_a_slow_reader(tmp_path, monkeypatch):
     time.sleep(0.3)
     assert len(list(tmp_path.iterdir())) <= 20
     results.close()
+
+
+@pytest.mark.usefixtures("always_in_workers")
+def test_a_warning_is_logged_once_whichever_workers_give_it(caplog):
+    def work(file):
+        logging.getLogger("depthmark").warning("Number %d", file.number // 3)
+        yield file.number
+
+    assert list(Workers(2).map(work, files(6))) == list(range(6))
+    assert caplog.messages == ["Number 0", "Number 1"]
 
 
 @pytest.mark.usefixtures("always_in_workers")
