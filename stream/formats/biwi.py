@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,8 @@ _PAIR = struct.Struct("<ii")
 def read(path: Path, options: ReadOptions) -> Iterator[Frame]:
     check_limit(path.stat().st_size, MAX_BYTES, "bytes")
     depth = _unpack(path.read_bytes())
-    yield image_frame(depth, options.camera or camera_beside(path, "depth.cal"), path)
+    camera = options.camera or camera_beside(path, "depth.cal")
+    yield image_frame(depth, replace(camera, sensor=camera.sensor or "structured-light"), path)
 
 
 def _unpack(data: bytes) -> np.ndarray:

@@ -152,6 +152,12 @@ def test_rotate_says_how_the_camera_was_mounted(depthmark, scans, tmp_path):
     assert next(read_frames(tmp_path / "out" / "lying.png")).camera.rotate == 90
 
 
+@pytest.mark.parametrize("command", ["run", "detect", "evaluate", "export", "train", "discover"])
+def test_every_command_that_reads_files_takes_every_option_for_reading(depthmark, command):
+    offered = depthmark(command, "--help").out
+    assert all(f"--{name} " in offered for name in ("camera", "rotate", "unit", "topic", "model"))
+
+
 def test_workers_give_the_same_records_and_pictures(depthmark, recording, monkeypatch, tmp_path):
     alone = depthmark("detect", "scans", recording, "--jobs", 1, "--draw", tmp_path / "alone")
     monkeypatch.setattr(workers, "WORTH_WORKERS_BYTES", -1)

@@ -12,6 +12,7 @@ from depthmark.tools.commands.options import (
     ForceOption,
     ModelOption,
     RotateOption,
+    TopicOption,
     Unit,
     read_options,
 )
@@ -68,6 +69,7 @@ def discover(
     ] = PAPER.twin_response,
     camera: CameraOption = None,
     rotate: RotateOption = None,
+    topic: TopicOption = None,
     model: ModelOption = None,
     force: ForceOption = False,
 ) -> None:
@@ -80,6 +82,7 @@ def discover(
         ("--crop", crop, "--heads or --scans", heads or scans),
         ("--camera", camera, "--scans", scans),
         ("--rotate", rotate, "--scans", scans),
+        ("--topic", topic, "--scans", scans),
         ("--model", model, "--scans", scans),
     ):
         if value is not None and used is None:
@@ -124,7 +127,7 @@ def discover(
         from depthmark.detectors import Detector
         from depthmark.tools.discovery.scans import load_scans
 
-        options = read_options(camera, rotate, unit, None, model)
+        options = read_options(camera, rotate, unit, topic, model)
         training = load_scans(scans, Detector(model), options, vertices or 2000, crop or 100)
 
     discovery = method.discover(training, settings)

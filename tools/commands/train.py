@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from depthmark.tools.axes import Axes
-from depthmark.tools.commands.options import AxesOption, CameraOption, ForceOption
+from depthmark.tools.commands.options import (
+    AxesOption,
+    CameraOption,
+    ForceOption,
+    RotateOption,
+    TopicOption,
+    UnitOption,
+    read_options,
+)
 
 if TYPE_CHECKING:
     from depthmark.tools.labels import LabelledFrame
@@ -43,6 +51,9 @@ def train(
     ] = 1.0,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     camera: CameraOption = None,
+    rotate: RotateOption = None,
+    unit: UnitOption = None,
+    topic: TopicOption = None,
     axes: AxesOption = Axes.CAMERA,
     force: ForceOption = False,
 ) -> None:
@@ -54,7 +65,7 @@ def train(
 
     import numpy as np
 
-    from depthmark.calibration import InputError, load_camera
+    from depthmark.calibration import InputError
     from depthmark.detectors import Detector, Model
     from depthmark.detectors.model import shipped_model
     from depthmark.stream.output import whole_file
@@ -67,9 +78,11 @@ def train(
     from depthmark.tools.training import trainer
     from depthmark.tools.training.scans import scan_of, split_by_subject
 
+    options = read_options(camera, rotate, unit, topic, None if base == Path("shipped") else base)
+
     def labelled() -> Iterator["LabelledFrame"]:
         for folder in data or ():
-            yield from labelled_frames(folder, load_camera(camera) if camera else None, axes)
+            yield from labelled_frames(folder, options, axes)
 
     with whole_file(out, force) as partial, task_reporter() as task:
         partial.touch()  # a folder that cannot be written to must not cost a whole training

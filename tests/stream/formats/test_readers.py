@@ -88,7 +88,8 @@ def test_floats_in_metres_are_read_with_their_unit(tmp_path):
 
 def test_biwi_takes_the_camera_from_depth_cal(tmp_path):
     save(tmp_path / "depth.cal", samples.CAMERA_MATRIX + "\n0 0 0 0\n")
-    assert read_one(save(tmp_path / "f_depth.bin", samples.biwi())).camera == samples.CAMERA
+    frame = read_one(save(tmp_path / "f_depth.bin", samples.biwi()))
+    assert frame.camera == replace(samples.CAMERA, sensor="structured-light")
 
 
 def test_a_named_camera_wins_over_the_images_own_which_wins_over_the_folders(tmp_path):
