@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -51,7 +52,8 @@ class ScanLabels:
     verdict: Verdict | None = None
 
 
-class _Line(NamedTuple):
+@dataclass(eq=False)
+class _Line:
     text: str
     entry: Entry
 
@@ -95,25 +97,34 @@ class LabelBook:
     def put(self, frame: Frame, scan: ScanLabels, *, numbered: bool) -> None:
         """Make `scan` the labels of `frame`, and save. Keys that we do not know are kept."""
         self._refresh()
-        old = self._lines_of(frame, numbered)
+        key, old = os.path.realpath(frame.source), self._lines_of(frame, numbered)
+        lines = [line for line in self._lines.get(key, []) if line not in old]
+        for item in self._items(frame, numbered, old, scan.faces):
+            item = _with(item, review=scan.verdict)
+            if item["landmarks"] or item.keys() - _SAYS_NOTHING:
+                text = json.dumps(item)
+                lines.append(_Line(text, parse_object(text, str(self.path))))
+        self._save(self._lines | {key: lines})
+
+    def _items(
+        self, frame: Frame, numbered: bool, old: list[_Line], faces: list[FaceLabels]
+    ) -> list[Item]:
+        """The `old` lines of `frame`, changed to say `faces`. At least one, to bear a verdict."""
         text_of = {id(line.entry): line.text for line in old}
-        wanted, items = {(face.face, face.subject): face.labels for face in scan.faces}, []
+        wanted, items = {(face.face, face.subject): face.labels for face in faces}, []
         for entries in by_face(line.entry for line in old):
             was = self._face(merged(entries), frame)
-            some = [_editable(text_of[id(entry)], entry) for entry in entries]
+            own = [_editable(text_of[id(entry)], entry) for entry in entries]
             labels = wanted.pop((was.face, was.subject), {})
-            _relabel(some, was.labels, labels, self._signs(entries[0].axes, frame))
-            items += some
-        for (face, subject), labels in (wanted or ({} if items else {("", ""): {}})).items():
-            number = frame.index if numbered else ""
-            item = _new_item(self._name_of(frame), subject, number, face, self._axes)
-            _relabel([item], {}, labels, self._signs(None, frame))
-            items.append(item)
-        items = [_with(item, review=scan.verdict) for item in items]
-        texts = [json.dumps(i) for i in items if i["landmarks"] or i.keys() - _SAYS_NOTHING]
-        new = [_Line(text, parse_object(text, str(self.path))) for text in texts]
-        key, gone = os.path.realpath(frame.source), set(map(id, old))
-        self._save(self._lines | {key: [x for x in self._lines[key] if id(x) not in gone] + new})
+            _relabel(own, was.labels, labels, self._signs(entries[0].axes, frame))
+            items += own
+        if not (items or wanted):
+            wanted["", ""] = {}
+        number = frame.index if numbered else ""
+        for (face, subject), labels in wanted.items():
+            items.append(_new_item(self._name_of(frame), subject, number, face, self._axes))
+            _relabel(items[-1:], {}, labels, self._signs(None, frame))
+        return items
 
     def _lines_of(self, frame: Frame, numbered: bool) -> list[_Line]:
         lines = self._lines.get(os.path.realpath(frame.source), [])
@@ -175,7 +186,7 @@ def _new_item(file: str, subject: str, frame: int | str, face: str, axes: Axes |
 
 
 def _copy_of(entry: Entry, copied_from: str, axes: Axes) -> Item:
-    frame = int(entry.frame) if entry.frame.isdecimal() else entry.frame
+    frame = int(entry.frame) if re.fullmatch("[0-9]{1,18}", entry.frame) else entry.frame
     item = _new_item(entry.file, entry.subject, frame, entry.face, entry.axes or axes)
     for name in entry.points | entry.reviews:
         label = _placed({}, [*entry.points.get(name, ())], entry.reviews.get(name))

@@ -1,6 +1,7 @@
 """What a label file says about one face, before its scan has been opened."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -50,6 +51,10 @@ class Entry:
     verdict: Verdict | None = None
     axes: Axes | None = None
     copied_from: str = ""  # the `stamp` of the label file that it was taken over from
+
+    def __post_init__(self) -> None:
+        if whole := re.fullmatch(r"0*([0-9]{1,18})(\.0*)?", self.frame):  # pandas writes 12.0
+            self.frame = whole[1]
 
     def add(self, name: str, position: Iterable[float], twin_uv: Sequence[float] = ()) -> None:
         point = _possible(name, position)

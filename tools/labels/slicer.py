@@ -31,7 +31,7 @@ SCHEMA = (
 _MM_PER_UNIT = {"mm": 1.0, "um": 0.001}
 _HEADER_BYTES = 4096
 # Slicer keeps a point's description when the point is moved, which tells us that it was.
-_FOUND_AT = re.compile(r"depthmark (?:measured|inferred) it at (\S+ \S+ \S+)")
+_FOUND_AT = re.compile(r"depthmark (?:measured|inferred) it at ((?:[-+.\de]+ ){2}[-+.\de]+)")
 
 
 def markups_json(face: Face, scan: Path, file_axes: tuple[int, int, int] = (1, 1, 1)) -> str:
@@ -128,7 +128,7 @@ def _add_point(entry: Entry, number: int, point: dict[str, Any], factors: np.nda
             entry.reviews[name] = Review.HIDDEN
         case "defined" | None, [float(), float(), float()] as position:
             entry.add(name, position * factors)
-            if found := _FOUND_AT.search(str(point.get("description"))):
+            if found := _FOUND_AT.search(" ".join(str(point.get("description")).split())):
                 unmoved = found[1] == _as_written(entry.points[name])
                 entry.reviews[name] = Review.ACCEPTED if unmoved else Review.CORRECTED
         case "defined" | None, _:

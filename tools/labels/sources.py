@@ -23,7 +23,7 @@ LABEL_FILES = ("labels.jsonl", "labels.csv", "labels.tsv")  # each is for a whol
 SIDECARS = (".lm3", MARKUPS)  # each is for the scan of its name
 MAX_LABEL_BYTES = 256 * 2**20
 _CHOICES_SHOWN = 5
-_FRAME_AND_FACE = re.compile(r"(.+?)(?:/0*(\d+))?(?:_face(\d+))?", re.DOTALL | re.ASCII)
+_FRAME_AND_FACE = re.compile(r"(.+?)(?:/(\d+))?(?:_face(\d+))?", re.DOTALL | re.ASCII)
 
 
 def label_files(path: Path) -> tuple[Path, list[Path]]:

@@ -292,7 +292,7 @@ def test_a_recordings_labels_say_which_frame(scans, tmp_path):
         for index in range(3):
             recorder.add(replace(frame, index=index), index / 30)
     point = "pronasale," + ",".join(map(str, xyz[0]))
-    (tmp_path / "labels.csv").write_text(f"file,frame,point,x,y,z\nr.mcap,2,{point}\nr,0,{point}")
+    (tmp_path / "labels.csv").write_text(f"file,frame,point,x,y,z\nr.mcap,2.0,{point}\nr,0,{point}")
     assert [each.frame.index for each in labelled_frames(tmp_path)] == [0, 2]
     (tmp_path / "labels.csv").write_text(f"file,point,x,y,z\nr.mcap,{point}")
     with pytest.raises(InputError, match="has many frames"):
