@@ -11,6 +11,8 @@ from depthmark.calibration.errors import InputError
 SENSORS = ("stereo", "time-of-flight", "structured-light", "laser")
 
 _DISTORTION_LENGTHS = (0, 4, 5, 8, 12, 14)
+_QUARTER_TURN = np.array([[0.0, 1, 0], [-1, 0, 0], [0, 0, 1]])
+_TURNS = [np.linalg.matrix_power(_QUARTER_TURN, n) for n in range(4)]
 _RIGID_WITHIN = 2e-3  # a rotation that was written with three decimals
 
 
@@ -154,9 +156,7 @@ class Camera:
     @property
     def from_upright(self) -> np.ndarray:
         """The rotation (3, 3) that takes the upright camera's points into this camera's frame."""
-        quarter_turn = np.array([[0.0, 1, 0], [-1, 0, 0], [0, 0, 1]])
-        turns = self.rotate // 90
-        return np.linalg.matrix_power(quarter_turn, -turns % 4 if self.mirrored else turns)
+        return _TURNS[(-self.rotate if self.mirrored else self.rotate) // 90 % 4].copy()
 
     def _slopes(self, uv: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         """x / z and y / z (..., 2) of the rays through pixels (..., 2)."""

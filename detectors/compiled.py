@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
@@ -17,6 +18,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Everything but the promise that there is no NaN or infinity, which users' data would break.
 _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
+_CHECKING = getattr(numba.config, "BOUNDSCHECK", False)
 _OPTIONS: dict[str, Any] = {
     "nogil": True,
     "fastmath": _FAST_MATH,
@@ -33,17 +35,43 @@ def kernel(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
-def helper(function: Function) -> Function:
+def entry(function: Function) -> Function:
+    """A `kernel` that only Python calls, and always with the types of its first call.
+
+    Working out the types of named tuples takes longer than some kernels do, so it is done once.
+    With numba's bounds checks on, as in a test, it is done each time, to check that promise.
+    """
+    dispatcher: Any = kernel(function)
+    compiled = None
+
+    def call(*arguments: object) -> Any:
+        nonlocal compiled
+        if compiled is None or _CHECKING:
+            compiled = dispatcher.compile(tuple(map(numba.typeof, arguments)))
+            assert len(dispatcher.signatures) == 1, dispatcher.signatures
+        return compiled(*arguments)
+
+    return cast(Function, call)
+
+
+def subroutine(function: Function, inline: bool = False) -> Function:
     """Compile `function` for other kernels alone. It may not allocate or return arrays.
 
     With no Python entry it compiles sooner, and with no reference counts it is free to call.
     """
-    options: dict[str, Any] = _OPTIONS | {
-        "no_cpython_wrapper": True,
-        "forceinline": True,
-        "_nrt": False,
-    }
-    return cast(Function, numba.njit(**options)(function))
+    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "_nrt": False}
+    return cast(Function, numba.njit(**options, forceinline=inline)(function))
+
+
+def helper(function: Function) -> Function:
+    """A `subroutine` that is small enough to be copied into each caller."""
+    return subroutine(function, inline=True)
+
+
+@helper
+def three(matrix: np.ndarray, row: int) -> tuple[Any, Any, Any]:
+    """The first three numbers of a row. Unpacking the row itself would check its length."""
+    return matrix[row, 0], matrix[row, 1], matrix[row, 2]
 
 
 class _Cache(FunctionCache):

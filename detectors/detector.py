@@ -39,25 +39,26 @@ class Detector:
             model = shipped_model() if model is None else Model.load(Path(model))
         if method not in ("fit", "cascade"):
             raise InputError(f"the method must be fit or cascade, not {method}")
-        wanted = dict.fromkeys(
-            [*model.default_sets, *([points] if isinstance(points, str) else points)]
-        )
-        if missing := wanted.keys() - model.point_sets.keys():
+        asked = [points] if isinstance(points, str) else list(points)
+        if missing := set(asked) - model.point_sets.keys():
             known = ", ".join(model.point_sets) or "none"
             raise InputError(f"the model has no point set called {min(missing)}; it has: {known}")
+        wanted = list(dict.fromkeys([*model.default_sets, *asked]))
+        if method == "cascade":
+            findable = model.cascades.extras
+            wanted = [name for name in wanted if model.point_sets[name].names[0] in findable]
+            if lacking := set(asked) - set(wanted):
+                raise InputError(f"the cascade method cannot find the points of {min(lacking)}")
         self.model, self.method = model, str(method)
         self._point_sets = [model.point_sets[name] for name in wanted]
         further = tuple(name for points in self._point_sets for name in points.names)
         self._extra_cascades = not model.cascades.extras.keys().isdisjoint(further)
         self.landmark_names = LANDMARKS + further
         if method == "cascade":
-            if lacking := [
-                name
-                for name in wanted
-                if model.point_sets[name].names[0] not in model.cascades.extras
-            ]:
-                raise InputError(f"the cascade method cannot find the points of {lacking[0]}")
             self.landmark_names = model.cascades.names[: None if further else PRONASALE + 1]
+        # The row of the fit that each landmark comes from: its own, unless it is a default one.
+        same_as = np.concatenate([[-1] * len(LANDMARKS), *(s.same_as for s in self._point_sets)])
+        self._rows = np.where(same_as < 0, np.arange(len(same_as)), same_as)
         self._budget = Budget()
 
     @property
@@ -88,15 +89,15 @@ class Detector:
     def warm_up(self) -> None:
         """Compile or load every kernel now, so that the first face does not wait for it."""
         rows, columns = np.ogrid[-60:60, -60:60]
-        cone = (600 + 2 * np.hypot(rows, columns)).astype(np.float32)
+        cone = 600 + 2 * np.hypot(rows, columns)
         camera, tip_mm = Camera(fx=300, fy=300), np.array([0, 0, 600], np.float32)
         self.detect(cone, camera)
         image = range_image(cone, camera)
         if self.method == "cascade":
             cascades.find_landmarks(image, self.model.cascades, tip_mm)
         else:
-            cascades.rough_landmarks(image, self.model.cascades, tip_mm)
             fit = self.model.fit.finish(image, self.model.fit.start_at(tip_mm.tolist()))
+            cascades.support_for(image, self.model.cascades, fit.shape.points)
             self.report(0, self.with_point_sets(image, fit, new=True), image, camera)
             Smoother(fit.shape)(fit.shape, fit.errors_mm, 1.0)
             self.model.fit.pose.patches.features(image, fit.shape)  # as a tracker's Likeness does
@@ -110,7 +111,7 @@ class Detector:
             nose_mm, trained = fit.shape.points[PRONASALE], self.model.cascades
             found_mm = cascades.find_landmarks(image, trained, nose_mm, extras=True)
             hits_mm = dict(zip(trained.extras, found_mm[PRONASALE + 1 :], strict=True))
-        points, errors_mm = [fit.shape.points], [fit.errors_mm]
+        points, errors_mm, hidden = [fit.shape.points], [fit.errors_mm], [fit.hidden]
         for further in self._point_sets:
             start = extended(fit.shape, further.blends, further.offsets_mm)
             if further.names[0] in hits_mm:
@@ -119,10 +120,15 @@ class Detector:
             fitted = further.stage(image, start)
             points.append(fitted.shape.points[count:])
             errors_mm.append(fitted.errors_mm[count:])
-        shape = Shape(fit.shape.axes, np.concatenate(points))
-        return replace(fit, shape=shape, errors_mm=np.concatenate(errors_mm))
+            hidden.append(fitted.hidden[count:])
+        rows = self._rows
+        return replace(
+            fit,
+            shape=Shape(fit.shape.axes, np.concatenate(points)[rows]),
+            errors_mm=np.concatenate(errors_mm)[rows],
+            hidden=np.concatenate(hidden)[rows],
+        )
 
     def report(self, face_id: int, fit: Fit, image: RangeImage, camera: Camera) -> Face:
         """The Face for a whole `fit`."""
-        error_terms = fit.error_terms or self.model.fit.error_terms
-        return fitted_face(face_id, self.landmark_names, fit, error_terms, image, camera)
+        return fitted_face(face_id, self.landmark_names, fit, self.model.fit, image, camera)

@@ -24,6 +24,7 @@ LANDMARKS = (
     "pogonion",
 )
 PRONASALE = LANDMARKS.index("pronasale")
+APART_MM = 100.0  # a nose nearer than this to a face is that face's own chin or cheek
 
 
 class Landmark(NamedTuple):

@@ -5,7 +5,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,19 +13,20 @@ from typing import Any
 import numpy as np
 
 from depthmark.calibration import InputError
+from depthmark.calibration.camera import SENSORS
 from depthmark.detectors.cascades import Cascades
 from depthmark.detectors.face import LANDMARKS
 from depthmark.detectors.fit.adaptation import Adaptation
-from depthmark.detectors.fit.model import PointSet, ShapeFit
+from depthmark.detectors.fit.model import NEW_FACE, STAGES, PointSet, ShapeFit, Thresholds
 from depthmark.detectors.fit.network import Layer
-from depthmark.detectors.fit.probes import DESCRIPTION, PATCH_FEATURES, PROBES, Patches
+from depthmark.detectors.fit.outputs import outputs_for
+from depthmark.detectors.fit.probes import FEATURES_VERSION, PATCH_FEATURES, PROBES, Patches
 from depthmark.detectors.fit.stage import Stage
+from depthmark.detectors.model_v1 import upgraded
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MOST_BYTES = 256 * 2**20
 SHIPPED_MODEL = Path(__file__).with_name("model.npz")
-
-_STAGES = ("glance", "pose", "shape", "detail")
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,15 +52,18 @@ class Model:
             "point_sets": {name: points.names for name, points in self.point_sets.items()},
             "default_sets": self.default_sets,
             "error_terms": self.fit.error_terms,
-            "adaptations": len(self.fit.adaptations),
+            "thresholds": self.fit.thresholds._asdict(),
+            "features": FEATURES_VERSION,
             "provenance": self.provenance,
         }
-        sections = {name: _stage_arrays(getattr(self.fit, name)) for name in _STAGES}
+        sections = {name: _stage_arrays(getattr(self.fit, name)) for name in STAGES}
         sections["cascades"] = self.cascades.to_arrays()
-        for number, adaptation in enumerate(self.fit.adaptations):
-            sections[f"adaptation{number}"] = vars(adaptation)
         for number, points in enumerate(self.point_sets.values()):
-            starts = {"blends": points.blends, "offsets_mm": points.offsets_mm}
+            starts = {
+                "blends": points.blends,
+                "offsets_mm": points.offsets_mm,
+                "same_as": points.same_as,
+            }
             sections[f"set{number}"] = starts | _stage_arrays(points.stage)
         arrays: dict[str, Any] = {
             f"{name}/{key}": array for name, some in sections.items() for key, array in some.items()
@@ -74,12 +78,12 @@ class Model:
                 if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
                     raise InputError(f"it unpacks to over the limit of {MOST_BYTES >> 20} MB")
             with np.load(path) as file:
-                if (version := file["version"].item()) != FORMAT_VERSION:
+                if (version := file["version"].item()) not in (1, FORMAT_VERSION):
                     raise InputError(
-                        f"the model has format version {version}, and this depthmark reads "
+                        f"the model has format version {version}, and this depthmark reads up to "
                         f"version {FORMAT_VERSION}; upgrade depthmark"
                     )
-                return _from_arrays(dict(file))
+                return _from_arrays(upgraded(dict(file)) if version == 1 else dict(file))
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
         except (
@@ -111,44 +115,50 @@ def _stage_arrays(stage: Stage) -> dict[str, np.ndarray]:
             f"weights{depth}": layer.weights.astype(np.float16),
             f"biases{depth}": layer.biases,
         }
+    for number, adaptation in enumerate(stage.adaptations):
+        stored = vars(adaptation) | {"sensor": adaptation.sensor or ""}
+        arrays |= {f"adaptation{number}/{key}": np.array(value) for key, value in stored.items()}
     return arrays
 
 
-def _from_arrays(arrays: Mapping[str, np.ndarray]) -> Model:
-    def section(name: str) -> dict[str, np.ndarray]:
-        prefix = f"{name}/"
-        return {key.removeprefix(prefix): a for key, a in arrays.items() if key.startswith(prefix)}
+def _section(arrays: Mapping[str, np.ndarray], name: str) -> dict[str, np.ndarray]:
+    prefix = f"{name}/"
+    return {key.removeprefix(prefix): a for key, a in arrays.items() if key.startswith(prefix)}
 
+
+def _from_arrays(arrays: Mapping[str, np.ndarray]) -> Model:
     about, count = json.loads(arrays["about"].item()), len(LANDMARKS)
-    stages = {name: _read_stage(section(name), count) for name in _STAGES}
-    inner = DESCRIPTION + sum(len(layer.biases) for layer in stages["detail"].layers[:-1])
-    adaptations = tuple(
-        Adaptation(
-            _floats(stored, "weights", inner, 3 * count),
-            _floats(stored, "biases", 3 * count),
-            _floats(stored, "shared_mm", 3 * count),
-            _floats(stored, "trait_ranges", 2, 2),
-            _floats(stored, "error_terms", 2),
+    if about["features"] != FEATURES_VERSION:
+        raise InputError(
+            f"the model reads features of version {about['features']!r:.20}, and this depthmark "
+            f"gives version {FEATURES_VERSION}; upgrade depthmark"
         )
-        for stored in (section(f"adaptation{number}") for number in range(about["adaptations"]))
-    )
+    stages = {name: _read_stage(_section(arrays, name), count) for name in STAGES}
     scale, floor_mm = _floats(about, "error_terms", 2).tolist()
     point_sets = {}
     for number, (name, names) in enumerate(dict(about["point_sets"]).items()):
-        stored = section(f"set{number}")
+        stored = _section(arrays, f"set{number}")
         point_sets[name] = PointSet(
-            tuple(names),
-            _floats(stored, "blends", len(names), count),
-            _floats(stored, "offsets_mm", len(names), 3),
-            _read_stage(stored, count + len(names)),
+            names=tuple(names),
+            blends=_floats(stored, "blends", len(names), count),
+            offsets_mm=_floats(stored, "offsets_mm", len(names), 3),
+            same_as=_floats(stored, "same_as", len(names)).astype(int).clip(-1, count - 1),
+            stage=_read_stage(stored, count + len(names)),
         )
+    thresholds = _read_thresholds(about["thresholds"])
     return Model(
-        Cascades.from_arrays(section("cascades")),
-        ShapeFit(**stages, adaptations=adaptations, error_terms=(scale, floor_mm)),
+        Cascades.from_arrays(_section(arrays, "cascades")),
+        ShapeFit(**stages, thresholds=thresholds, error_terms=(scale, floor_mm)),
         point_sets,
         tuple(about["default_sets"]),
         about["provenance"],
     )
+
+
+def _read_thresholds(stored: Mapping[str, Any]) -> Thresholds:
+    on_the_way = tuple(_floats(stored, "on_the_way", len(NEW_FACE) - 1).tolist())
+    numbers = {key: _floats(stored, key).item() for key in Thresholds._fields[1:-1]}
+    return Thresholds(on_the_way, **numbers, steered=bool(stored["steered"]))
 
 
 def _read_stage(arrays: Mapping[str, np.ndarray], points: int) -> Stage:
@@ -170,11 +180,20 @@ def _read_stage(arrays: Mapping[str, np.ndarray], points: int) -> Stage:
         weights = _floats(arrays, f"weights{depth}", groups, inputs, outputs)
         layers.append(Layer(weights, _floats(arrays, f"biases{depth}", groups * outputs)))
         groups, inputs = 1, groups * outputs
-    if len(layers) < 2 or inputs != 5 + 4 * points:
+    if len(layers) < 2 or inputs != outputs_for(points).total:
         raise ValueError("a stage has the wrong number of outputs")
     if (rigid := bool(arrays["rigid"])) and points != len(LANDMARKS):
         raise ValueError("a stage of further points is rigid")
-    return Stage(patches, tuple(layers), rigid)
+    stage = Stage(patches, tuple(layers), rigid)
+    adaptations: list[Adaptation] = []
+    while stored := _section(arrays, f"adaptation{len(adaptations)}"):
+        if (sensor := str(stored["sensor"]) or None) not in (None, *SENSORS):
+            raise ValueError("an adaptation is for an unknown sensor")
+        weights = _floats(stored, "weights", stage.inner.stop - stage.inner.start, 3 * points)
+        scale, floor_mm = _floats(stored, "error_terms", 2).tolist()
+        biases = _floats(stored, "biases", 3 * points)
+        adaptations.append(Adaptation(weights, biases, (scale, floor_mm), sensor))
+    return replace(stage, adaptations=tuple(adaptations))
 
 
 def _floats(arrays: Mapping[str, np.ndarray], key: str, *shape: int) -> np.ndarray:

@@ -2,41 +2,58 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from depthmark.calibration import Camera
 from depthmark.detectors.cascades import CascadeFace
-from depthmark.detectors.compiled import kernel
-from depthmark.detectors.face import PRONASALE, Face, Landmark, Pose
+from depthmark.detectors.compiled import entry, helper, three
+from depthmark.detectors.face import LANDMARKS, PRONASALE, Face, Landmark, Pose
+from depthmark.detectors.fit.model import ShapeFit
+from depthmark.detectors.fit.shape import Shape
 from depthmark.detectors.fit.stage import Fit
+from depthmark.detectors.on_surface import mark_measured, settle, usual_error_mm
 from depthmark.detectors.range_image import RangeImage
 
-_ON_SURFACE_MM = 6.0
-_NEIGHBOUR_MM = 1.5
 _COARSEST_TRAINED_MM = 3.3  # a pixel; on coarser ones the stages cannot judge their own error
+_SETTLING = 0.25  # points are wholly on the surface from this share under `Thresholds.precise_mm`
+_STEEPNESS = 5  # of confidence, since a face's true error is within a third of the expected one
+_DEFAULT_POINTS = len(LANDMARKS)
+_PUPILS = LANDMARKS.index("pupil_right"), LANDMARKS.index("pupil_left")
+
+
+class _Table(NamedTuple):
+    """A face's `rotation` (3, 3), and each field of its n Landmarks."""
+
+    rotation: np.ndarray
+    xyz: np.ndarray
+    uv: np.ndarray
+    errors_mm: np.ndarray
+    measured: np.ndarray
 
 
 def fitted_face(
-    face_id: int,
-    names: Sequence[str],
-    fit: Fit,
-    error_terms: tuple[float, float],
-    image: RangeImage,
-    camera: Camera,
+    face_id: int, names: Sequence[str], fit: Fit, model: ShapeFit, image: RangeImage, camera: Camera
 ) -> Face:
     """The Face for a `fit` whose points have `names`."""
-    rotation, xyz, uv = np.empty((3, 3)), np.empty((len(names), 3)), np.empty((len(names), 2))
-    errors_mm, measured = np.empty(len(names)), np.empty(len(names), bool)
-    filled = rotation, xyz, uv, errors_mm, measured
-    _tabulate(*image, *fit.shape, fit.errors_mm, *error_terms, *filled)
-    nose_mm = xyz[PRONASALE].tolist()
-    turn = math.degrees(math.acos(min(rotation[:, 2] @ nose_mm / math.hypot(*nose_mm), 1)))
+    count, thresholds = len(names), model.thresholds
+    rotation, xyz, uv, errors_mm, measured = table = _Table(
+        np.empty((3, 3)),
+        np.empty((count, 3)),
+        np.empty((count, 2)),
+        np.empty(count),
+        np.empty(count, bool),
+    )
+    doubts, error_terms = (fit.errors_mm, fit.hidden), fit.error_terms or model.error_terms
+    turn, mean_mm = _tabulate(
+        image, fit.shape, doubts, error_terms, float(thresholds.precise_mm), table
+    )
     if camera.rotate or camera.distortion or camera.mirrored or camera.to_world:
-        rotation = np.array(camera.to_world or np.eye(3))[:3, :3] @ camera.from_upright @ rotation
-        xyz, uv = _in_input_frame(xyz, image, camera)
+        rotation, xyz, uv = _in_input_frame(rotation, xyz, image, camera)
     landmarks = map(Landmark, xyz, uv, errors_mm.tolist(), measured.tolist())
-    confidence = 0.5 + 0.5 * math.tanh(fit.log_odds / 2)
+    is_face = 0.5 + 0.5 * math.tanh(fit.log_odds / 2)
+    confidence = is_face / (1 + (mean_mm / thresholds.close_mm) ** _STEEPNESS)
     pose = Pose(rotation, xyz[PRONASALE].copy())
     return Face(face_id, confidence, pose, dict(zip(names, landmarks, strict=True)), turn=turn)
 
@@ -46,64 +63,66 @@ def cascade_face(
 ) -> Face:
     """The Face for the cascades' points, which have `names`, less those that were not found."""
     present = np.isfinite(found.points[:, 2])
-    xyz, uv = _in_input_frame(found.points[present], image, camera)
+    _, xyz, uv = _in_input_frame(np.eye(3), found.points[present], image, camera)
     kept = (name for name, there in zip(names, present, strict=True) if there)
     landmarks = {n: Landmark(p, q, None, True) for n, p, q in zip(kept, xyz, uv, strict=True)}
     return Face(face_id, found.confidence, None, landmarks)
 
 
 def _in_input_frame(
-    upright_xyz: np.ndarray, image: RangeImage, camera: Camera
-) -> tuple[np.ndarray, np.ndarray]:
+    rotation: np.ndarray, upright_xyz: np.ndarray, image: RangeImage, camera: Camera
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A `rotation` (3, 3) and points (n, 3) of the upright camera as users get them, and pixels."""
     xyz = upright_xyz @ camera.from_upright.T
-    uv = camera.project(xyz, image.depth.shape[:: -1 if camera.rotate % 180 else 1])
-    return camera.in_world(xyz), uv
+    rotation, uv = camera.from_upright @ rotation, camera.project(xyz, image.stored_shape)
+    if camera.to_world:
+        rotation = np.array(camera.to_world)[:3, :3] @ rotation
+    return rotation, camera.in_world(xyz), uv
 
 
-@kernel
+@entry
 def _tabulate(
-    depth: np.ndarray,
-    fx: float,
-    fy: float,
-    cx: float,
-    cy: float,
-    unit_mm: float,
-    axes: np.ndarray,
-    points: np.ndarray,
-    fit_errors_mm: np.ndarray,
-    error_scale: float,
-    error_floor_mm: float,
-    rotation: np.ndarray,
-    xyz: np.ndarray,
-    uv: np.ndarray,
-    errors_mm: np.ndarray,
-    measured: np.ndarray,
-) -> None:
-    """Fill `rotation` (3, 3) from `axes`, and the arrays after it with each Landmark's fields."""
-    for row in range(3):  # Gram-Schmidt, as smoothing and float32 leave the axes a little skew
+    image: RangeImage,
+    shape: Shape,
+    doubts: tuple[np.ndarray, np.ndarray],
+    error_terms: tuple[float, float],
+    precise_mm: float,
+    table: _Table,
+) -> tuple[float, float]:
+    """Fill `table`. Returns the face's turn, and the default points' mean expected error."""
+    (errors_mm, hidden), (scale, floor_mm), xyz = doubts, error_terms, table.xyz
+    _orthonormalise(shape.axes, table.rotation)
+    for n in range(len(xyz)):
+        xyz[n, 0], xyz[n, 1], xyz[n, 2] = three(shape.points, n)
+    mark_measured(image, xyz, table.measured)
+    for n in range(len(xyz)):
+        table.measured[n] &= hidden[n] < 0
+    share = min((1 - usual_error_mm(errors_mm) / precise_mm) / _SETTLING, 1.0)
+    if share > 0:
+        shares = np.empty(len(xyz))
+        for n in range(len(xyz)):  # sensors see through the cornea, or lose their light in it
+            shares[n] = share if table.measured[n] and n not in _PUPILS else 0
+        settle(image, xyz, shares)
+    mean_mm = 0.0
+    for n in range(len(xyz)):
+        x, y, z = three(xyz, n)
+        table.uv[n, 0], table.uv[n, 1] = x / z * image.fx + image.cx, y / z * image.fy + image.cy
+        coarseness = max(1.0, z / min(image.fx, image.fy) / _COARSEST_TRAINED_MM)
+        table.errors_mm[n] = np.sqrt((scale * errors_mm[n]) ** 2 + floor_mm**2) * coarseness
+        mean_mm += table.errors_mm[n] / _DEFAULT_POINTS if n < _DEFAULT_POINTS else 0
+    (x, y, z), inward = three(xyz, PRONASALE), table.rotation[:, 2]
+    facing = (inward[0] * x + inward[1] * y + inward[2] * z) / np.sqrt(x * x + y * y + z * z)
+    return np.degrees(np.arccos(min(max(facing, -1), 1))), mean_mm
+
+
+@helper
+def _orthonormalise(axes: np.ndarray, rotation: np.ndarray) -> None:
+    """Gram-Schmidt, as smoothing and float32 leave the axes a little skew."""
+    for row in range(3):
         x, y, z = np.float64(axes[row, 0]), np.float64(axes[row, 1]), np.float64(axes[row, 2])
         for above in range(row):
-            a, b, c = rotation[above, 0], rotation[above, 1], rotation[above, 2]
+            a, b, c = three(rotation, above)
             along = a * x + b * y + c * z
             x, y, z = x - along * a, y - along * b, z - along * c
         length = np.sqrt(x * x + y * y + z * z)
         rotation[row, 0], rotation[row, 1], rotation[row, 2] = x / length, y / length, z / length
-    height, width = depth.shape
-    for n in range(len(points)):
-        x, y, z = np.float64(points[n, 0]), np.float64(points[n, 1]), np.float64(points[n, 2])
-        u, v = x / z * fx + cx, y / z * fy + cy
-        coarseness = max(1.0, z / min(fx, fy) / _COARSEST_TRAINED_MM)
-        errors_mm[n] = np.hypot(error_scale * fit_errors_mm[n], error_floor_mm) * coarseness
-        # On a steep or noisy surface the pixel itself may miss, so its neighbours count too.
-        on_surface = False
-        for neighbour in range(9):
-            column = u + 0.5 + (neighbour % 3 - 1) * _NEIGHBOUR_MM * fx / z
-            line = v + 0.5 + (neighbour // 3 - 1) * _NEIGHBOUR_MM * fy / z
-            inside = 0 <= column < width and 0 <= line < height
-            surface_mm = depth[int(line), int(column)] * unit_mm if inside else 0.0
-            if neighbour == 4 and surface_mm == 0:
-                on_surface = False
-                break
-            if abs(surface_mm - z) < _ON_SURFACE_MM:
-                on_surface = True
-        xyz[n, 0], xyz[n, 1], xyz[n, 2], uv[n, 0], uv[n, 1], measured[n] = x, y, z, u, v, on_surface

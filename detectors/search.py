@@ -5,21 +5,21 @@ from collections.abc import Generator, Iterable, Iterator
 from itertools import pairwise
 
 from depthmark.detectors.budget import Budget
-from depthmark.detectors.cascades import find_heads, find_noses, rough_landmarks
-from depthmark.detectors.face import PRONASALE
-from depthmark.detectors.fit.shape import Shape, drawn_to
+from depthmark.detectors.cascades import find_heads, find_noses, rough_landmarks, support_for
+from depthmark.detectors.face import APART_MM, PRONASALE
+from depthmark.detectors.fit.model import KNOWN_FACE
+from depthmark.detectors.fit.shape import drawn_to
 from depthmark.detectors.fit.stage import Fit
 from depthmark.detectors.model import Model
+from depthmark.detectors.proportions import Proportions
 from depthmark.detectors.range_image import RangeImage
 
 MOST_FACES = 16
-APART_MM = 100.0  # a nose nearer than this to a face's is that face's chin or cheek
 
-# The log odds that a candidate needs after each stage, the last being the one that decides.
-GLANCE_FLOOR, POSE_FLOOR, SECOND_POSE_FLOOR, FACE_FLOOR = -2.0, -2.0, 0.0, 4.0
 _BANDS = 4
 _MOST_IDLE_FRAMES = 3
 _GLANCES_A_STEP = 6
+_ROUGH_START = 2.0  # in log odds: what a glance may lose by starting far from the nose
 
 Point = list[float]
 Step = tuple[str, int]  # its name in the budget, and how many candidates it is for
@@ -64,7 +64,7 @@ class Search:
         """Yields each step before it does it."""
         for start, stop in pairwise(range(bands + 1)):
             yield f"noses in band {start}", 1  # a band costs by what is in it
-            height = len(self._image.depth)
+            height = self._image.shape[0]
             rows = height * start // bands, height * stop // bands
             noses = find_noses(self._image, self._model.cascades, rows)
             yield from self._examine(noses[:, :3].tolist())
@@ -73,7 +73,8 @@ class Search:
         if heads_mm := self._new(find_heads(self._image, self._model.cascades).tolist()):
             # A head's middle can be far from its nose, so a first glance only moves closer.
             yield "glance", len(heads_mm)
-            likely = (fit for fit in self._glance(heads_mm) if fit.log_odds > GLANCE_FLOOR - 2)
+            least = self._model.fit.thresholds.on_the_way[0] - _ROUGH_START
+            likely = (fit for fit in self._glance(heads_mm) if fit.log_odds > least)
             yield from self._examine([fit.shape.nose_mm for fit in likely])
 
     def _examine(self, candidates_mm: list[Point]) -> Iterator[Step]:
@@ -82,34 +83,40 @@ class Search:
             del candidates_mm[:_GLANCES_A_STEP]
             yield "glance", len(some_mm)
             for glance in sorted(self._glance(some_mm), key=lambda fit: -fit.log_odds):
-                if glance.log_odds > GLANCE_FLOOR and self._is_new(glance.shape.nose_mm):
-                    fit = yield from self._fit(glance.shape)
+                if self._is_new(glance.shape.nose_mm):
+                    fit = yield from self._fit(glance)
                     if fit and self._is_new(fit.shape.nose_mm):
                         self._found.append(fit)
                         self._noses_mm.append(fit.shape.nose_mm)
 
     def _glance(self, noses_mm: list[Point]) -> list[Fit]:
         stages = self._model.fit
-        return [stages.glance(self._image, stages.start_at(nose_mm)) for nose_mm in noses_mm]
+        return [stages.advance(self._image, stages.start_at(nose_mm)) for nose_mm in noses_mm]
 
-    def _fit(self, start: Shape) -> Generator[Step, None, Fit | None]:
-        stages = self._model.fit
-        yield "pose", 1
-        posed = stages.pose(self._image, start)
-        if not posed.log_odds > POSE_FLOOR:
+    def _fit(self, fit: Fit) -> Generator[Step, None, Fit | None]:
+        """The rest of the stages, and then the sub-region search. None if it is no face."""
+        stages, thresholds, cascades = (
+            self._model.fit,
+            self._model.fit.thresholds,
+            self._model.cascades,
+        )
+        while fit.remaining:
+            if not thresholds.let_on(fit):
+                return None
+            if thresholds.steered and fit.remaining == KNOWN_FACE:
+                yield "sub-regions", 1
+                hits_mm = rough_landmarks(self._image, cascades, fit.shape.points[PRONASALE])
+                fit.shape = drawn_to(fit.shape, hits_mm)
+            yield fit.remaining[0], 1
+            fit = stages.advance(self._image, fit)
+        points_mm, inward = fit.shape.points.tolist(), fit.shape.axes[:, 2].tolist()
+        hopeful = fit.log_odds + thresholds.credit(support=1) > thresholds.face
+        if not (hopeful and Proportions.of(points_mm, inward).human):
             return None
-        yield "sub-regions", 1
-        hits_mm = rough_landmarks(self._image, self._model.cascades, posed.shape.points[PRONASALE])
-        yield "pose", 1
-        posed = stages.pose(self._image, drawn_to(posed.shape, hits_mm))
-        if not posed.log_odds > SECOND_POSE_FLOOR:
-            return None
-        yield "shape", 1
-        shaped = stages.shape(self._image, posed.shape)
-        yield "detail", 1
-        fit = stages.finish(self._image, shaped.shape)
-        fit.second(posed.log_odds)
-        return fit if fit.log_odds > FACE_FLOOR else None
+        if not thresholds.steered:
+            yield "sub-regions", 1
+            fit.log_odds += thresholds.credit(support_for(self._image, cascades, fit.shape.points))
+        return fit if fit.log_odds > thresholds.face else None
 
     def _is_new(self, nose_mm: Point) -> bool:
         """Whether a candidate could be on a further face."""

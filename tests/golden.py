@@ -23,6 +23,7 @@ from tests.streams import PATIENCE_S
 RECORDING = Path(__file__).with_name("stored") / "golden.mcap"
 REFERENCE = RECORDING.with_suffix(".jsonl")
 FRAMES_A_SENSOR = 3
+_DECLARED = {"laser": "laser", "stereo": "stereo", "time-of-flight": "time-of-flight"}
 
 
 def replayed():
@@ -50,7 +51,7 @@ def _frames():
         focal_px, side = 700 / pixel_mm, round(190 / pixel_mm)
         for step in range(FRAMES_A_SENSOR):
             posed = sitter(person, (2 * step, 0, 700), (8 * person - 15 + 2 * step, 5, -3))
-            camera = Camera(focal_px, focal_px, depth_unit_mm=0.25)
+            camera = Camera(focal_px, focal_px, depth_unit_mm=0.25, sensor=_DECLARED.get(kind))
             depth_mm = shot(
                 posed, sensor=sensor, camera=camera, shape=(side, side), seed=step
             ).depth

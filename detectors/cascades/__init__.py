@@ -6,6 +6,7 @@ from depthmark.detectors.cascades.landmarks import (
     find_landmarks,
     rough_landmarks,
     search_view,
+    support_for,
 )
 from depthmark.detectors.cascades.model import Cascades
 from depthmark.detectors.cascades.noses import find_heads, find_noses
@@ -20,4 +21,5 @@ __all__ = [
     "find_noses",
     "rough_landmarks",
     "search_view",
+    "support_for",
 ]

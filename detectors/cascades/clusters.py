@@ -14,11 +14,12 @@ def cluster(hits: np.ndarray, radius_mm: float, apart_mm: float, most: int) -> n
     of that one. Other hits within `apart_mm` of it are dropped. Overwrites the scores in `hits`.
     """
     clusters = np.empty((most, 4), np.float32)
-    return clusters[: _cluster(hits, radius_mm, apart_mm, clusters)]
+    return clusters[: fill_clusters(hits, radius_mm, apart_mm, clusters)]
 
 
 @kernel
-def _cluster(hits: np.ndarray, radius_mm: float, apart_mm: float, clusters: np.ndarray) -> int:
+def fill_clusters(hits: np.ndarray, radius_mm: float, apart_mm: float, clusters: np.ndarray) -> int:
+    """`cluster`, for kernels: returns how many of `clusters` (k, 4) it has filled."""
     for found in range(len(clusters)):
         best, score = -1, -np.inf
         for i in range(len(hits)):

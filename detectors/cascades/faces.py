@@ -7,13 +7,13 @@ import numpy as np
 
 from depthmark.detectors.cascades.landmarks import frame_tiles, search_around_nose, search_tiles
 from depthmark.detectors.cascades.model import PAPER_LANDMARKS, Cascades
-from depthmark.detectors.cascades.noses import find_noses
-from depthmark.detectors.face import PRONASALE
+from depthmark.detectors.cascades.noses import find_noses, head_places
+from depthmark.detectors.face import APART_MM, PRONASALE
 from depthmark.detectors.range_image import RangeImage
 
-APART_MM = 100.0  # a nose any nearer to the middle of a face is part of the same head
 LEAST_NOSE = 0.45  # stricter than for the shape fit, which rejects a false nose sooner
 LEAST_CONFIDENCE = 0.5
+MOST_HEADS = 12
 LEAST_AGREEMENT = 0.3  # the share of a face's other landmarks that a point must fit
 
 # An average adult's right-hand landmarks from the nose tip, in mm, in the order of PAPER_LANDMARKS.
@@ -38,8 +38,9 @@ def find_faces(
 ) -> list[CascadeFace]:
     """The faces in `image`, best first, with the paper's 11 points and the `extras` if asked for.
 
-    Where no nose leads to a face, the whole frame is searched for one. Without `sub_regions` it
-    always is, and each landmark is its cascade's best cluster anywhere: the paper's baseline.
+    Where no nose leads to a face, every surface like a head is searched for one. Without
+    `sub_regions` the whole frame is, and each landmark is its cascade's best cluster anywhere: the
+    paper's baseline.
     """
     noses = find_noses(image, cascades)
     noses = noses[noses[:, 3] >= LEAST_NOSE]
@@ -55,7 +56,8 @@ def find_faces(
             faces += _if_convincing(found, cascades, extras)
     if faces:
         return sorted(faces, key=lambda face: -face.confidence)
-    return _if_convincing(search_tiles(image, cascades, frame_tiles(image)), cascades, extras)
+    heads_mm = head_places(image, cascades, MOST_HEADS)[:, :3]
+    return _if_convincing(search_tiles(image, cascades, heads_mm), cascades, extras)
 
 
 def _if_convincing(found: np.ndarray, cascades: Cascades, extras: bool) -> list[CascadeFace]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from depthmark.detectors.cascades.cascade import Cascade, to_bin
 from depthmark.detectors.cascades.gradients import MIRRORED_X_GRADIENT, X_GRADIENT, GradientPatches
-from depthmark.detectors.compiled import helper, kernel
+from depthmark.detectors.compiled import entry, helper, kernel, subroutine, three
 
 WINDOW_REACH = 10  # cells from a window's centre to its edge
 RECTANGLE_SIZE = 5
@@ -32,6 +32,16 @@ class Region(NamedTuple):
 EVERYWHERE = Region(-math.inf, math.inf, -math.inf, math.inf)
 
 
+class Scanning(NamedTuple):
+    """How a cascade is run. A `mirrored` one finds the left twin of the landmark that it learnt.
+
+    Where only the best hit matters, windows that fall `lag` behind the leader are rejected too.
+    """
+
+    mirrored: bool
+    lag: float
+
+
 def scan(
     patches: GradientPatches,
     cascade: Cascade,
@@ -39,17 +49,24 @@ def scan(
     mirrored: bool = False,
     lag: float = math.inf,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The hits (n, 4), as xyz and score, that pass `cascade` in `region`, and their windows (n,).
-
-    A `mirrored` cascade finds the left twin of the landmark that it was trained on. Where only the
-    best hit matters, windows that fall `lag` behind the leader are rejected too.
-    """
-    count, _, size, _ = patches.gradients.shape
-    room = count * ((size - 2 * WINDOW_REACH) ** 2 + 1) // 2
-    windows, hits = np.empty(room, np.int64), np.empty((room, 4), np.float32)
-    surface, flat = (patches.heights, patches.centres, patches.cell_mm), patches.integrals.ravel()
-    found = _scan(*surface, flat, *cascade, *region, mirrored, lag, windows, hits)
+    """The hits (n, 4), as xyz and score, that pass `cascade` in `region`, and their windows."""
+    windows, hits = room_for_hits(patches)
+    found = _scan(
+        patches,
+        cascade,
+        Region(*map(float, region)),
+        Scanning(bool(mirrored), float(lag)),
+        windows,
+        hits,
+    )
     return hits[:found], windows[:found]
+
+
+def room_for_hits(patches: GradientPatches) -> tuple[np.ndarray, np.ndarray]:
+    """Empty windows (n,) and hits (n, 4), for as many as `patches` can give."""
+    count, size, _ = patches.heights.shape
+    room = count * ((size - 2 - 2 * WINDOW_REACH) ** 2 + 1) // 2
+    return np.empty(room, np.int64), np.empty((room, 4), np.float32)
 
 
 def patch_numbers(patches: GradientPatches, windows: np.ndarray) -> np.ndarray:
@@ -88,76 +105,69 @@ def _sum(flat: np.ndarray, window: int, corners: Corners) -> float:
     return upper + lower
 
 
-@kernel
+@entry
 def _scan(
-    heights: np.ndarray,
-    centres: np.ndarray,
-    cell_mm: float,
-    flat: np.ndarray,
-    parts: np.ndarray,
-    weights: np.ndarray,
-    votes: np.ndarray,
-    floors: np.ndarray,
-    left: float,
-    right: float,
-    top: float,
-    bottom: float,
-    mirrored: bool,
-    lag: float,
+    patches: GradientPatches,
+    cascade: Cascade,
+    region: Region,
+    scanning: Scanning,
     windows: np.ndarray,
     hits: np.ndarray,
 ) -> int:
-    size = heights.shape[1] - 2
-    alive = _place_windows(len(heights), size, cell_mm, left, right, top, bottom, windows)
-    scores = np.empty(alive, np.float32)
-    alive = _run_cascade(
-        flat, size + 1, parts, weights, votes, floors, mirrored, lag, windows, scores
-    )
-    return _locate(heights, centres, cell_mm, windows, scores[:alive], hits)
+    placed = 0
+    for patch in range(len(patches.centres)):
+        placed = place_windows(patches, patch, region, windows, placed)
+    return judge_windows(patches, cascade, scanning, windows[:placed], hits)
 
 
 @helper
-def _place_windows(
-    count: int,
-    size: int,
-    cell_mm: float,
-    left: float,
-    right: float,
-    top: float,
-    bottom: float,
-    windows: np.ndarray,
+def place_windows(
+    patches: GradientPatches, patch: int, region: Region, windows: np.ndarray, placed: int
 ) -> int:
-    """Centre windows on the black squares of a chessboard, which halves the work."""
-    placed, stride, middle = 0, size + 1, size // 2
+    """Add to the `placed` `windows` those of one patch in `region`, and return how many there are.
+
+    They lie on the black squares of a chessboard, which halves the work.
+    """
+    size, cell_mm = patches.heights.shape[1] - 2, patches.cell_mm
+    stride, middle = size + 1, size // 2
     first, last = WINDOW_REACH, size - 1 - WINDOW_REACH
-    while first <= last and not (first - middle) * cell_mm >= left:
+    while first <= last and not (first - middle) * cell_mm >= region.left:
         first += 1
-    while first <= last and not (last - middle) * cell_mm <= right:
+    while first <= last and not (last - middle) * cell_mm <= region.right:
         last -= 1
-    for patch in range(count):
-        for row in range(WINDOW_REACH, size - WINDOW_REACH):
-            if top <= (row - middle) * cell_mm <= bottom:
-                for column in range(first + (first + row) % 2, last + 1, 2):
-                    windows[placed] = (patch * 4 * stride + row) * stride + column
-                    placed += 1
+    for row in range(WINDOW_REACH, size - WINDOW_REACH):
+        if region.top <= (row - middle) * cell_mm <= region.bottom:
+            for column in range(first + (first + row) % 2, last + 1, 2):
+                windows[placed] = (patch * 4 * stride + row) * stride + column
+                placed += 1
     return placed
+
+
+@subroutine
+def judge_windows(
+    patches: GradientPatches,
+    cascade: Cascade,
+    scanning: Scanning,
+    windows: np.ndarray,
+    hits: np.ndarray,
+) -> int:
+    """Put first the `windows` that pass `cascade`, fill as many `hits`, and return how many."""
+    alive = _run_cascade(patches.integrals, cascade, scanning, windows, hits)
+    return _locate(patches, windows[:alive], hits)
 
 
 @helper
 def _run_cascade(
-    flat: np.ndarray,
-    stride: int,
-    parts: np.ndarray,
-    weights: np.ndarray,
-    votes: np.ndarray,
-    floors: np.ndarray,
-    mirrored: bool,
-    lag: float,
+    integrals: np.ndarray,
+    cascade: Cascade,
+    scanning: Scanning,
     windows: np.ndarray,
-    scores: np.ndarray,
+    hits: np.ndarray,
 ) -> int:
     """Take all windows through each weak classifier in turn, so that rejection needs no branch."""
-    leader, alive = np.float32(-np.inf), len(scores)
+    (parts, weights, votes, floors), (mirrored, lag) = cascade, scanning
+    flat, stride, scores = integrals.reshape(-1), integrals.shape[3], hits[:, 3]
+    leader, alive = np.float32(-np.inf), len(windows)
     for i in range(alive):
         scores[i] = 0
     for weak in range(len(floors)):
@@ -165,16 +175,8 @@ def _run_cascade(
         b = _corners(parts[weak, 0, 1], stride, mirrored)
         c = _corners(parts[weak, 1, 0], stride, mirrored)
         d = _corners(parts[weak, 1, 1], stride, mirrored)
-        weight_a, weight_b, first_bias = (
-            weights[weak, 0, 0],
-            weights[weak, 0, 1],
-            weights[weak, 0, 2],
-        )
-        weight_c, weight_d, second_bias = (
-            weights[weak, 1, 0],
-            weights[weak, 1, 1],
-            weights[weak, 1, 2],
-        )
+        weight_a, weight_b, first_bias = three(weights[weak], 0)
+        weight_c, weight_d, second_bias = three(weights[weak], 1)
         floor, kept = max(floors[weak], np.float32(leader - lag)), np.uint64(0)
         leader = np.float32(-np.inf)
         for i in range(alive):
@@ -228,18 +230,12 @@ def _surface(heights: np.ndarray, row: int, column: int) -> float:
 
 
 @helper
-def _locate(
-    heights: np.ndarray,
-    centres: np.ndarray,
-    cell_mm: float,
-    windows: np.ndarray,
-    scores: np.ndarray,
-    hits: np.ndarray,
-) -> int:
+def _locate(patches: GradientPatches, windows: np.ndarray, hits: np.ndarray) -> int:
     """Put each window's centre on the surface, and drop those that have none."""
+    heights, centres, cell_mm = patches.heights, patches.centres, patches.cell_mm
     stride, kept = heights.shape[1] - 1, 0
     middle = stride // 2 - 1
-    for i in range(len(scores)):
+    for i in range(len(windows)):
         window = windows[i]
         patch, row, column = (
             window // (4 * stride * stride),
@@ -252,6 +248,6 @@ def _locate(
                 (centres[patch, 0] + (column - middle) * cell_mm) * z / centres[patch, 2]
             )
             hits[kept, 1] = (centres[patch, 1] + (row - middle) * cell_mm) * z / centres[patch, 2]
-            hits[kept, 2], hits[kept, 3], windows[kept] = z, scores[i], window
+            hits[kept, 2], hits[kept, 3], windows[kept] = z, hits[i, 3], window
             kept += 1
     return kept

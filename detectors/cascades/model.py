@@ -31,6 +31,17 @@ class LandmarkCascade(NamedTuple):
     depth_weights: np.ndarray
 
 
+class PairCascades(NamedTuple):
+    """The k pairs' cascades for a kernel, `joined` in the order of the search.
+
+    They begin at `starts` (k + 1,). Each left twin follows its `right_rows` (k,) in LANDMARKS.
+    """
+
+    joined: Cascade
+    starts: np.ndarray
+    right_rows: np.ndarray
+
+
 @dataclass(frozen=True, eq=False)
 class Cascades:
     """`gate` is the cascade of probes that picks the places where the `nose` cascade looks.
@@ -61,6 +72,16 @@ class Cascades:
         ]
         mirrored = [name in PAPER_LANDMARKS and name.endswith("_left") for name in self.names]
         return np.array(weights), np.array(mirrored)
+
+    @cached_property
+    def in_order(self) -> PairCascades:
+        present = [pair for pair in PAIRS if pair in self.pairs]
+        cascades = [Cascade.untrained(RECTANGLE_SIZE), *(self.pairs[p].cascade for p in present)]
+        return PairCascades(
+            joined=Cascade(*map(np.concatenate, zip(*cascades, strict=True))),
+            starts=np.cumsum([len(cascade.floors) for cascade in cascades]),
+            right_rows=np.array([LANDMARKS.index(f"{pair}_right") for pair in present], int),
+        )
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         groups = {name: getattr(self, name)._asdict() for name in ("gate", "nose", "head")}

@@ -46,7 +46,7 @@ def find_noses(
 
 
 def _share(image: RangeImage, rows: tuple[int, int] | None) -> float:
-    return 1.0 if rows is None else min((rows[1] - rows[0]) / len(image.depth), 1.0)
+    return 1.0 if rows is None else min((rows[1] - rows[0]) / image.shape[0], 1.0)
 
 
 def _shortlist(ranked: np.ndarray, sure: float, few: float) -> np.ndarray:
@@ -84,8 +84,13 @@ def nose_patches(image: RangeImage, places: np.ndarray) -> GradientPatches:
     return cut_patches(image, places, NOSE_CELL_MM, haar.WINDOW_REACH + NOSE_SEARCH_CELLS)
 
 
-def find_heads(image: RangeImage, cascades: Cascades) -> np.ndarray:
-    """The middles (k, 3) of the few surfaces most like a face, nose or none, best first."""
+def head_places(image: RangeImage, cascades: Cascades, most: int) -> np.ndarray:
+    """The middles (k, 4), as xyz and score, of the surfaces most like a face, best first."""
     spots = probes.sift(image, probes.grid(image, HEAD_STEP_MM), cascades.head)
-    heads = cluster(probes.to_points(image, spots), 55.0, 120.0, MOST_HEADS)
+    return cluster(probes.to_points(image, spots), 55.0, 120.0, most)
+
+
+def find_heads(image: RangeImage, cascades: Cascades) -> np.ndarray:
+    """The middles (k, 3) of the few surfaces that may well be faces, nose or none, best first."""
+    heads = head_places(image, cascades, MOST_HEADS)
     return heads[: _count_from(LEAST_HEAD, heads), :3]

@@ -7,17 +7,18 @@ how far behind the spot the surface lies there.
 import math
 
 import numpy as np
+from numpy import float32 as f32
 
 from depthmark.detectors.cascades.cascade import BINS, Cascade, to_bin
-from depthmark.detectors.compiled import helper, kernel
-from depthmark.detectors.range_image import RangeImage
+from depthmark.detectors.compiled import entry, helper, kernel
+from depthmark.detectors.range_image import RangeImage, pixel_index, read_mm, upright_shape
 
 PROBE_SIZE = 2
 PROBE_DEPTH_MM = 80.0  # a probe reads no more than this either way, and reads a hole as far away
 NEAREST_MM = 120.0
 FARTHEST_MM = 2200.0
 COARSEST_MM_PER_PIXEL = 5.0
-_BATCH = 1024  # spots that are probed together, which fit the processor's cache
+_BATCH = 256  # spots that are probed together, which fit the processor's nearest cache
 
 
 def _thinning(size: int = 16) -> np.ndarray:
@@ -39,7 +40,7 @@ _THINNING = _thinning()
 
 def grid(image: RangeImage, step_mm: float, rows: tuple[int, int] | None = None) -> np.ndarray:
     """Spots (n, 4) at most `step_mm` apart on all that is in range, in `rows` (first, stop)."""
-    height, width = image.depth.shape
+    height, width = image.shape
     first, stop = (0, height) if rows is None else (max(int(rows[0]), 0), min(int(rows[1]), height))
     if first >= stop or not _is_a_camera(image):
         return np.empty((0, 4), np.float32)
@@ -49,7 +50,7 @@ def grid(image: RangeImage, step_mm: float, rows: tuple[int, int] | None = None)
     du, dv = step_mm * image.fx / farthest_mm, step_mm * image.fy / farthest_mm
     across, lines = math.ceil(width / du), range(math.ceil(first / dv), math.ceil(stop / dv))
     spots = np.empty((len(lines) * across, 4), np.float32)
-    return spots[: _grid(image, across, lines.start, lines.stop, du, dv, farthest_mm, spots)]
+    return spots[: _grid(image, (lines.start, lines.stop), (du, dv), float(farthest_mm), spots)]
 
 
 def _is_a_camera(image: RangeImage) -> bool:
@@ -73,20 +74,18 @@ def bulge_test(reach_mm: int, bulge_mm: float) -> Cascade:
 
 def sift(image: RangeImage, spots: np.ndarray, cascade: Cascade) -> np.ndarray:
     """The `spots` (n, 4) that pass a cascade of probes, with their scores. Overwrites `spots`."""
-    return spots[: _run_cascade(image, spots, *cascade, *_workspace(_BATCH))]
+    spots = np.ascontiguousarray(spots, np.float32)
+    return spots[: _run_cascade(image, cascade, spots)]
 
 
 def measure(
     image: RangeImage, spots: np.ndarray, probes: np.ndarray, limit_mm: float = PROBE_DEPTH_MM
 ) -> np.ndarray:
-    """What `probes` (..., 2) int16 read (n, ...) around `spots` (n, 4)."""
-    if not image.depth.size:
-        return np.full((len(spots), *probes.shape[:-1]), limit_mm, np.float32)
-    work, indices = _workspace(len(spots))
-    work[:_SCORE] = spots[:, :_SCORE].T
-    readings = np.empty((len(spots), probes.size // 2), np.float32)
-    _measure(image, probes.reshape(-1, 2), limit_mm, work, indices, readings)
-    return readings.reshape(len(spots), *probes.shape[:-1])
+    """What `probes` (..., 2) int16 read (n, ...) around `spots` (n, 3 or more)."""
+    batch = np.array(spots[:, :3].T, np.float32, order="C")
+    readings = np.empty((probes.size // 2, len(spots)), np.float32)
+    _measure(image, probes.reshape(-1, 2), limit_mm, batch, readings)
+    return readings.T.reshape(len(spots), *probes.shape[:-1])
 
 
 def to_spots(image: RangeImage, points: np.ndarray) -> np.ndarray:
@@ -99,135 +98,117 @@ def to_spots(image: RangeImage, points: np.ndarray) -> np.ndarray:
 def to_points(image: RangeImage, spots: np.ndarray) -> np.ndarray:
     """`spots` (n, 4) as xyz and score."""
     points = spots.copy()
-    _unproject(image.fx, image.fy, image.cx, image.cy, points)
+    _unproject((image.fx, image.fy), (image.cx, image.cy), points)
     return points
 
 
 @kernel
-def _unproject(fx: float, fy: float, cx: float, cy: float, rows: np.ndarray) -> None:
+def _unproject(focal: tuple[float, float], centre: tuple[float, float], rows: np.ndarray) -> None:
     for i in range(len(rows)):
-        z = rows[i, 2]
-        rows[i, 0], rows[i, 1] = (rows[i, 0] - cx) * z / fx, (rows[i, 1] - cy) * z / fy
+        for axis in range(2):
+            rows[i, axis] = (rows[i, axis] - centre[axis]) * rows[i, 2] / focal[axis]
 
 
 # The kernels hold a batch of spots by column, so that each step is a loop that vectorises.
 _U, _V, _Z, _SCORE, _READING, _FIRST, _SECOND = range(7)
 
 
-def _workspace(count: int) -> tuple[np.ndarray, np.ndarray]:
-    return np.empty((7, count), np.float32), np.empty(count, np.int32)
-
-
 @helper
 def _probe(
     image: RangeImage,
-    x: int,
-    y: int,
-    limit: np.float32,
+    probe: np.ndarray,
+    limit_mm: f32,
+    batch: np.ndarray,
     count: int,
-    work: np.ndarray,
-    indices: np.ndarray,
+    pixels: np.ndarray,
+    readings: np.ndarray,
 ) -> None:
-    """Fill the readings in `work` with one probe's, for its first `count` spots."""
-    height, width = image.depth.shape
-    zero, half, unit_mm = np.float32(0), np.float32(0.5), np.float32(image.unit_mm)
-    across, down = np.float32(x * image.fx), np.float32(y * image.fy)
+    """Fill `readings` for the first `count` spots of `batch`. `pixels` (2, any) is scratch."""
+    across, down = f32(probe[0] * image.fx), f32(probe[1] * image.fy)
+    columns, rows = pixels[0], pixels[1]
     for i in range(count):
-        scale = np.float32(1) / work[_Z, i]
-        u, v = work[_U, i] + half + across * scale, work[_V, i] + half + down * scale
-        inside = (u >= zero) & (u < np.float32(width)) & (v >= zero) & (v < np.float32(height))
-        index = np.int32(v if inside else zero) * width + np.int32(u if inside else zero)
-        indices[i] = index if inside else -1
+        scale = f32(1) / batch[_Z, i]
+        columns[i] = pixel_index(batch[_U, i] + f32(0.5) + across * scale)
+        rows[i] = pixel_index(batch[_V, i] + f32(0.5) + down * scale)
+    read_mm(image, columns, rows, count, readings)
     for i in range(count):
-        work[_READING, i] = image.depth.flat[np.uint32(max(indices[i], 0))]
-    for i in range(count):
-        behind = work[_READING, i] * unit_mm - work[_Z, i]
-        seen = (indices[i] >= 0) & (work[_READING, i] > zero) & (behind < limit)
-        behind = behind if seen else limit
-        work[_READING, i] = behind if behind > -limit else -limit
+        behind = readings[i] - batch[_Z, i]
+        behind = behind if (readings[i] > f32(0)) & (behind < limit_mm) else limit_mm
+        readings[i] = behind if behind > -limit_mm else -limit_mm
 
 
-@kernel
+@entry
 def _grid(
     image: RangeImage,
-    across: int,
-    first: int,
-    stop: int,
-    du: float,
-    dv: float,
+    lines: tuple[int, int],
+    steps_px: tuple[float, float],
     farthest_mm: float,
     spots: np.ndarray,
 ) -> int:
-    depth, unit_mm, farthest = image.depth, np.float32(image.unit_mm), np.float32(farthest_mm)
-    nearest, kept = np.float32(NEAREST_MM), np.uint64(0)
-    step = np.uint64(du * 65536)  # in fixed point
-    for line in range(first, stop):
-        row = np.uint64(min(np.int64(line * dv), depth.shape[0] - 1))
+    (height, width), (du, dv) = upright_shape(image), steps_px
+    across, farthest, kept = math.ceil(width / du), f32(farthest_mm), np.uint64(0)
+    pixels, z_mm = np.empty((3, across), np.int32), np.empty(across, np.float32)
+    places, columns, rows = pixels[0], pixels[1], pixels[2]
+    for i in range(across):
+        places[i] = min(i * np.int64(du * 65536) >> 16, width - 1)  # in fixed point
+    for line in range(*lines):
+        row = min(np.int64(line * dv), height - 1)
         for i in range(across):
-            column = min(np.uint64(i) * step >> np.uint64(16), np.uint64(depth.shape[1] - 1))
-            z = np.float32(depth[row, column]) * unit_mm
-            if max(_THINNING[line & 15, i & 15] * farthest, nearest) < z <= farthest:
-                spots[kept, 0], spots[kept, 1] = np.int32(column), np.int32(row)
-                spots[kept, 2], spots[kept, 3] = z, 0
-                kept += np.uint64(1)
+            columns[i], rows[i] = places[i], row
+        read_mm(image, columns, rows, across, z_mm)
+        thinning, listed = _THINNING[line & 15], np.uint64(0)
+        for i in range(across):
+            columns[listed] = i
+            wanted = z_mm[i] > max(thinning[i & 15] * farthest, f32(NEAREST_MM))
+            listed += np.uint64(wanted & (z_mm[i] <= farthest))
+        for number in range(listed):
+            chosen = np.uint32(columns[number])
+            spots[kept, _U], spots[kept, _V] = places[chosen], row
+            spots[kept, _Z], spots[kept, _SCORE] = z_mm[chosen], 0
+            kept += np.uint64(1)
     return int(np.int64(kept))
 
 
-@kernel
-def _run_cascade(
-    image: RangeImage,
-    spots: np.ndarray,
-    parts: np.ndarray,
-    weights: np.ndarray,
-    votes: np.ndarray,
-    floors: np.ndarray,
-    work: np.ndarray,
-    indices: np.ndarray,
-) -> int:
-    passed = 0
-    for start in range(0, len(spots), len(indices)):
-        alive = min(len(indices), len(spots) - start)
-        for i in range(alive):
-            for field in range(4):
-                work[field, i] = spots[np.uint64(start + i), field]
-        for weak in range(len(floors)):
-            for feature in range(parts.shape[1]):
-                for i in range(alive):
-                    work[_FIRST + feature, i] = weights[weak, feature, 2]
-                for part in range(parts.shape[2]):  # a constant would be unrolled, slowly
-                    x, y = parts[weak, feature, part, 0], parts[weak, feature, part, 1]
-                    weight = weights[weak, feature, part]
-                    if weight == 0:
-                        continue
-                    _probe(image, x, y, np.float32(PROBE_DEPTH_MM), alive, work, indices)
-                    for i in range(alive):
-                        work[_FIRST + feature, i] += weight * work[_READING, i]
-            floor, kept = floors[weak], np.uint64(0)
-            for i in range(alive):
-                vote = votes[weak, to_bin(work[_FIRST, i]), to_bin(work[_SECOND, i])]
-                u, v, z, score = work[_U, i], work[_V, i], work[_Z, i], work[_SCORE, i] + vote
-                work[_U, kept], work[_V, kept], work[_Z, kept], work[_SCORE, kept] = u, v, z, score
+@entry
+def _run_cascade(image: RangeImage, cascade: Cascade, spots: np.ndarray) -> int:
+    """Take all spots through each weak classifier in turn, so that rejection needs no branch."""
+    batch, pixels = np.empty((7, _BATCH), np.float32), np.empty((2, _BATCH), np.int32)
+    alive, flat, cells = len(spots), spots.reshape(-1), pixels[0]
+    places = flat.view(np.int64)  # a column and its row, to move as one
+    for weak in range(len(cascade.floors)):
+        floor, votes, kept = cascade.floors[weak], cascade.votes[weak].reshape(-1), np.uint64(0)
+        for start in range(0, alive, _BATCH):
+            count, some = min(_BATCH, alive - start), flat[4 * start :]
+            for i in range(count):
+                batch[_U, i], batch[_V, i] = some[4 * i + _U], some[4 * i + _V]
+                batch[_Z, i], batch[_SCORE, i] = some[4 * i + _Z], some[4 * i + _SCORE]
+            for feature in range(cascade.parts.shape[1]):
+                values, readings = batch[_FIRST + feature], batch[_READING]
+                for i in range(count):
+                    values[i] = cascade.weights[weak, feature, 2]
+                for part in range(cascade.parts.shape[2]):  # a constant would be unrolled, slowly
+                    weight = cascade.weights[weak, feature, part]
+                    if weight != 0:
+                        probe = cascade.parts[weak, feature, part]
+                        _probe(image, probe, f32(PROBE_DEPTH_MM), batch, count, pixels, readings)
+                        for i in range(count):
+                            values[i] += weight * readings[i]
+            for i in range(count):
+                cells[i] = to_bin(batch[_FIRST, i]) * np.uint64(BINS) + to_bin(batch[_SECOND, i])
+            for i in range(count):
+                score, old = batch[_SCORE, i] + votes[np.uint32(cells[i])], np.uint64(start + i)
+                places[kept + kept] = places[old + old]
+                spots[kept, _Z], spots[kept, _SCORE] = batch[_Z, i], score
                 kept += np.uint64(score >= floor)
-            alive = int(np.int64(kept))
-            if alive == 0:
-                break
-        for i in range(alive):
-            for field in range(4):
-                spots[passed + i, field] = work[field, i]
-        passed += alive
-    return passed
+        alive = int(np.int64(kept))
+    return alive
 
 
 @kernel
 def _measure(
-    image: RangeImage,
-    probes: np.ndarray,
-    limit_mm: float,
-    work: np.ndarray,
-    indices: np.ndarray,
-    readings: np.ndarray,
+    image: RangeImage, probes: np.ndarray, limit_mm: float, batch: np.ndarray, readings: np.ndarray
 ) -> None:
+    count = readings.shape[1]
+    pixels = np.empty((2, count), np.int32)
     for j in range(len(probes)):
-        _probe(image, probes[j, 0], probes[j, 1], np.float32(limit_mm), len(indices), work, indices)
-        for i in range(len(indices)):
-            readings[i, j] = work[_READING, i]
+        _probe(image, probes[j], f32(limit_mm), batch, count, pixels, readings[j])

@@ -4,10 +4,11 @@ Regions are in millimetres from the nose tip. They are written for the subject's
 lies to the left in the image, and are mirrored for the other.
 """
 
-from collections.abc import Iterable, Mapping
-from functools import cache
+import numpy as np
 
 from depthmark.detectors.cascades.haar import EVERYWHERE, Region
+from depthmark.detectors.compiled import kernel
+from depthmark.detectors.face import LANDMARKS, PRONASALE
 
 NOSE_BOX = Region(-35.0, 35.0, -24.0, 24.0)
 _NOSE_HEIGHT_MM = NOSE_BOX.bottom - NOSE_BOX.top
@@ -35,41 +36,44 @@ _ALTERNATIVES = {
     "exocanthion": (((), ("pupil_right",)), ((), ("endocanthion_right",)), *_WIDE),
     "cheilion": (((), _ALARES), ((), ("pronasale",)), *_WIDE),
 }
-_OTHER_SIDE = {
-    f"{pair}_{side}": f"{pair}_{other}"
-    for pair in STATIC_REGIONS
-    for side, other in (("right", "left"), ("left", "right"))
-}
-
-Names = tuple[str, ...]
+_EDGE = -1
 
 
-def sub_region(pair: str, side: str, found_x: Mapping[str, float]) -> Region:
-    """Where to seek one `side` of `pair`, given the x in mm of the landmarks found so far.
+def _rows(names: tuple[str, ...], side: str) -> tuple[int, int]:
+    """The two landmarks whose midpoint is a bound, for the search on one `side`."""
+    swapped = {"right": "left", "left": "right"} if side == "left" else {}
+    words = (name.split("_") for name in names)
+    rows = [LANDMARKS.index("_".join(swapped.get(word, word) for word in each)) for each in words]
+    return (rows[0], rows[-1]) if rows else (_EDGE, _EDGE)
+
+
+def _table(name: str) -> list[tuple[int, ...]]:
+    """Five alternatives, each with two rows for the image's left and two for its right."""
+    pair, side = name.split("_")
+    choices = (_ALTERNATIVES[pair] + _WIDE[-1:] * 3)[:5]
+    ordered = (choice if side == "right" else choice[::-1] for choice in choices)
+    return [(*_rows(left, side), *_rows(right, side)) for left, right in ordered]
+
+
+_BOUNDS = np.array([_table(name) for name in LANDMARKS[:PRONASALE]])
+_BANDS = np.array([STATIC_REGIONS[name.split("_")[0]] for name in LANDMARKS[:PRONASALE]])
+
+
+@kernel
+def sub_region(row: int, found_x: np.ndarray) -> Region:
+    """Where to seek LANDMARKS[row], given the x (11,) in mm of those found so far, else NaN.
 
     Without a pronasale among them, the static regions are the whole frame.
     """
-    left, right, top, bottom = STATIC_REGIONS[pair] if "pronasale" in found_x else EVERYWHERE
-    for needed, on_left, on_right in _bounds(pair, side):
-        if found_x.keys() >= needed:
-            left = max(left, _midpoint(on_left, found_x) - SLACK_MM) if on_left else left
-            right = min(right, _midpoint(on_right, found_x) + SLACK_MM) if on_right else right
+    left, right, top, bottom = EVERYWHERE
+    if not np.isnan(found_x[PRONASALE]):
+        left, right, top, bottom = _BANDS[row, 0], _BANDS[row, 1], _BANDS[row, 2], _BANDS[row, 3]
+    for choice in range(_BOUNDS.shape[1]):
+        rows = _BOUNDS[row, choice]
+        a, b, c, d = rows[0], rows[1], rows[2], rows[3]
+        on_left = -np.inf if a == _EDGE else (found_x[a] + found_x[b]) / 2
+        on_right = np.inf if c == _EDGE else (found_x[c] + found_x[d]) / 2
+        if not (np.isnan(on_left) or np.isnan(on_right)):
+            left, right = max(left, on_left - SLACK_MM), min(right, on_right + SLACK_MM)
             break
     return Region(left, right, top, bottom)
-
-
-@cache
-def _bounds(pair: str, side: str) -> list[tuple[set[str], Names, Names]]:
-    """Each alternative's landmarks: all, those on the image's left, and those on its right."""
-    choices: Iterable[tuple[Names, Names]] = _ALTERNATIVES[pair]
-    if side == "left":
-        choices = [(_mirrored(inner), _mirrored(outer)) for outer, inner in choices]
-    return [({*left, *right}, left, right) for left, right in choices]
-
-
-def _mirrored(names: Names) -> Names:
-    return tuple(_OTHER_SIDE.get(name, name) for name in names)
-
-
-def _midpoint(names: Names, found_x: Mapping[str, float]) -> float:
-    return (found_x[names[0]] + found_x[names[-1]]) / 2

@@ -1,19 +1,55 @@
-"""The trained parts of the shape fit."""
+"""The trained parts of the shape fit, and the order in which they run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from depthmark.detectors.fit.adaptation import Adaptation, sensor_traits
-from depthmark.detectors.fit.network import Layer
+from depthmark.detectors.face import PRONASALE
+from depthmark.detectors.fit.adaptation import ErrorTerms
 from depthmark.detectors.fit.shape import Shape, facing_camera
-from depthmark.detectors.fit.stage import Fit, Stage
+from depthmark.detectors.fit.stage import STILL, Fit, Stage, Vector
 from depthmark.detectors.range_image import RangeImage
+
+# The stages that a face goes through, from a nose, or from its pose in the frame before.
+NEW_FACE = ("glance", "pose", "pose", "shape", "detail")
+KNOWN_FACE = NEW_FACE[2:]
+STAGES = tuple(dict.fromkeys(NEW_FACE))
 
 # Real faces, and those who label them, differ from the head model by about this floor.
 SIMULATED_ERROR_TERMS = 1.0, 2.0
+
+_UNSURE_MM = 4.5  # a known face that has moved so far gets the pose stage twice, as a new one does
+
+
+class Thresholds(NamedTuple):
+    """What training found out about one model's verdicts and errors.
+
+    A candidate needs the log odds `on_the_way` after each of NEW_FACE but the last, and then
+    `face`; a tracked face needs only `keep`. The sub-region search adds `support_weight` times its
+    excess over `usual_support`. Where the usual expected error is under `precise_mm`, the depth is
+    exact enough to put points on. `confidence` is that of a mean error under `close_mm`.
+
+    In a `steered` model, as those of format 1 are, that search starts the second pose stage.
+    """
+
+    on_the_way: tuple[float, ...]
+    face: float
+    keep: float
+    support_weight: float
+    usual_support: float
+    precise_mm: float
+    close_mm: float
+    steered: bool = False
+
+    def let_on(self, fit: Fit) -> bool:
+        """Whether a new face is worth its remaining stages."""
+        return fit.log_odds > self.on_the_way[-len(fit.remaining)]
+
+    def credit(self, support: float) -> float:
+        """What the sub-region search's `support` adds to a verdict."""
+        return self.support_weight * (support - self.usual_support)
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,41 +57,43 @@ class ShapeFit:
     """Four stages, from coarse to fine.
 
     `glance` turns a nose into a rough pose, `pose` corrects that, `shape` fits each feature, and
-    `detail` places the landmarks. `error_terms` are a scale for a stage's expected errors, and a
-    floor in millimetres that is added to them in quadrature.
+    `detail` places the landmarks.
     """
 
     glance: Stage
     pose: Stage
     shape: Stage
     detail: Stage
-    adaptations: tuple[Adaptation, ...] = ()
-    error_terms: tuple[float, float] = SIMULATED_ERROR_TERMS
+    thresholds: Thresholds
+    error_terms: ErrorTerms
 
-    def start_at(self, nose_mm: Sequence[float]) -> Shape:
-        """What the `glance` starts from."""
-        return facing_camera(nose_mm, self.glance.patches.mean_points)
+    def start_at(self, nose_mm: Sequence[float]) -> Fit:
+        """A new face, before its first stage."""
+        return Fit(facing_camera(nose_mm, self.glance.patches.mean_points), NEW_FACE)
 
-    def finish(self, image: RangeImage, start: Shape) -> Fit:
-        """The `detail` stage, adapted."""
-        fit, traits = self._shifted_detail(image, start), sensor_traits(image, start.nose_mm)
-        for adaptation in self.adaptations:
-            if share := adaptation.share(traits):
-                shifts_mm = adaptation.shifts_mm(self.detail.layers, fit.values)
-                fit.shape.points[:] += share * shifts_mm @ start.axes.T
-                terms = np.array(fit.error_terms or self.error_terms)
-                scale, floor_mm = (terms + share * (adaptation.error_terms - terms)).tolist()
-                fit.error_terms = scale, floor_mm
+    def resume_from(self, shape: Shape) -> Fit:
+        """A known face, before its first stage in a new frame."""
+        return Fit(shape, KNOWN_FACE)
+
+    def advance(self, image: RangeImage, fit: Fit, drift_mm: Vector = STILL) -> Fit:
+        """`fit` after its next stage, which starts `drift_mm` further on."""
+        name = fit.remaining[0]
+        after: Fit = getattr(self, name)(image, fit.shape, drift_mm)
+        after.remaining = fit.remaining[1:]
+        if name == "shape":
+            after.log_odds = fit.log_odds
+        elif name == "detail":  # coarse and fine stages fall for different things
+            after.log_odds = (after.log_odds + fit.log_odds) / 2
+        elif name == "pose" and not len(fit.errors_mm):  # a known face's first
+            unsure = after.errors_mm.item(PRONASALE) > _UNSURE_MM
+            after.remaining = fit.remaining if unsure else after.remaining
+        return after
+
+    def finish(self, image: RangeImage, fit: Fit) -> Fit:
+        """`fit` after all of its remaining stages."""
+        while fit.remaining:
+            fit = self.advance(image, fit)
         return fit
-
-    @cached_property
-    def _shifted_detail(self) -> Stage:
-        """The `detail` stage, with the shift that adaptations give every frame built in."""
-        *hidden, last = self.detail.layers
-        biases = last.biases.copy()
-        for adaptation in self.adaptations:
-            biases[4 : 4 + len(adaptation.shared_mm)] += adaptation.shared_mm
-        return replace(self.detail, layers=(*hidden, Layer(last.weights, biases)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,12 +101,13 @@ class PointSet:
     """Further landmarks, fitted after the default ones by a `stage` of their own.
 
     Each starts at a blend of the default landmarks, by `blends` (m, n), plus `offsets_mm` (m, 3)
-    in the head's frame.
+    in the head's frame. Where `same_as` (m,) is not -1, a point is that default landmark itself.
     """
 
     names: tuple[str, ...]
     blends: np.ndarray
     offsets_mm: np.ndarray
+    same_as: np.ndarray
     stage: Stage
 
 

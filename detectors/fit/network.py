@@ -5,15 +5,51 @@ from typing import NamedTuple
 import numpy as np
 
 from depthmark.detectors.compiled import helper, kernel
+from depthmark.detectors.fit.lanes import LANES, ROWS_A_STEP, add_rows
 
-_ROWS = 6  # of weights, added in one pass over a layer's outputs
+_LARGEST_WEIGHT = 32767
+_CACHE_LINE = 64
 
 
 class Layer(NamedTuple):
-    """`weights` (g, inputs, outputs), a matrix for each group, and `biases` (g × outputs,)."""
+    """`weights` (g, inputs, outputs), a matrix for each group, and `biases` (g × outputs,).
+
+    The first layer has a group for each patch, at a twentieth of a dense layer's cost. All but the
+    last layer are rectified.
+    """
 
     weights: np.ndarray
     biases: np.ndarray
+
+
+class Network(NamedTuple):
+    """Layers as `run_network` reads them, in blocks of LANES outputs.
+
+    `weights` are flat int16, since fetching them takes longer than using them. `terms` (b, 2,
+    LANES) hold each block's scales and biases, and `shapes` (l, 3) those of the layers' weights.
+    """
+
+    weights: np.ndarray
+    terms: np.ndarray
+    shapes: np.ndarray
+
+    @classmethod
+    def of(cls, layers: tuple[Layer, ...]) -> "Network":
+        blocks, terms = [], []
+        for weights, biases in layers:
+            groups, inputs, outputs = weights.shape
+            padded = np.zeros((groups, inputs + 1, outputs + -outputs % LANES), np.float32)
+            padded[:, :-1, :outputs], padded[:, -1, :outputs] = weights, biases.reshape(groups, -1)
+            padded = padded.reshape(groups, inputs + 1, -1, LANES).swapaxes(1, 2)
+            scales = np.abs(padded[:, :, :-1]).max(axis=2) / _LARGEST_WEIGHT + 1e-30
+            blocks.append(np.rint(padded[:, :, :-1] / scales[:, :, None]).ravel())
+            terms.append(np.stack([scales, padded[:, :, -1]], axis=2).reshape(-1, 2, LANES))
+        size = sum(map(len, blocks))
+        room = np.empty(size + _CACHE_LINE, np.int16)
+        aligned = room[-room.ctypes.data % _CACHE_LINE // room.itemsize :][:size]
+        np.concatenate(blocks, out=aligned, casting="unsafe")
+        shapes = np.array([layer.weights.shape for layer in layers])
+        return cls(aligned, np.ascontiguousarray(np.concatenate(terms)), shapes)
 
 
 def widths(layers: tuple[Layer, ...]) -> list[int]:
@@ -23,57 +59,36 @@ def widths(layers: tuple[Layer, ...]) -> list[int]:
 
 
 @kernel
-def run_network(
-    weights: tuple[np.ndarray, ...], biases: tuple[np.ndarray, ...], values: np.ndarray
-) -> None:
-    """Fill each row of `values` (k, any), which starts with features, with each layer's outputs.
-
-    All but the last layer are rectified. The first has a group for each patch, at a twentieth of a
-    dense layer's cost.
-    """
-    # Fetching weights takes longer than using them, so those of zero inputs stay unread.
-    rows = np.empty(values.shape[1] + _ROWS, np.uint32)
-    factors = np.empty(values.shape[1] + _ROWS, values.dtype)
-    start = 0
-    for depth in range(len(weights)):
-        groups, width, length = weights[depth].shape
-        end, least = start + groups * width, 0.0 if depth < len(weights) - 1 else -np.inf
-        for g in range(groups):
-            matrix, offsets = weights[depth][g], biases[depth][g * length :]
-            for k in range(len(values)):
-                inputs, outputs = values[k, start + g * width :], values[k, end + g * length :]
-                used = _list_used(inputs, width, rows, factors)
-                _add_rows(matrix, rows, factors, used, outputs)
-                for j in range(length):
-                    total = outputs[j] + offsets[j]
-                    outputs[j] = total if total > least else least
-        start = end
+def run_network(network: Network, values: np.ndarray) -> None:
+    """Fill float32 `values`, which starts with the features, with each layer's outputs in turn."""
+    rows = np.empty(len(values) + ROWS_A_STEP, np.int32)
+    factors, sums = np.empty(len(rows), np.float32), np.empty(LANES, np.float32)
+    read = block = start = 0
+    written = network.shapes[0, 0] * network.shapes[0, 1]
+    for depth in range(len(network.shapes)):
+        inputs, outputs = network.shapes[depth, 1], network.shapes[depth, 2]
+        least = np.float32(0 if depth < len(network.shapes) - 1 else -np.inf)
+        for _ in range(network.shapes[depth, 0]):
+            used = _list_used(values, read, inputs, rows, factors)
+            for first in range(0, outputs, LANES):
+                add_rows(network.weights, start, rows, factors, used, sums)
+                for j in range(min(LANES, outputs - first)):
+                    total = sums[j] * network.terms[block, 0, j] + network.terms[block, 1, j]
+                    values[np.uint64(written + first + j)] = total if total > least else least
+                block, start = block + 1, start + inputs * LANES
+            read, written = read + inputs, written + outputs
 
 
 @helper
-def _list_used(inputs: np.ndarray, width: int, rows: np.ndarray, factors: np.ndarray) -> int:
-    """List the first `width` `inputs` that are not zero, and then `_ROWS` that add nothing."""
+def _list_used(
+    values: np.ndarray, first: int, count: int, rows: np.ndarray, factors: np.ndarray
+) -> int:
+    """List the inputs that are not zero, since most are, and pad the list to whole steps."""
     used = np.uint64(0)
-    for row in range(width):
-        rows[used], factors[used] = row, inputs[row]
-        used += np.uint64(inputs[row] != 0)
-    for spare in range(_ROWS):
+    for row in range(count):
+        value = values[np.uint64(first + row)]
+        rows[used], factors[used] = row, value
+        used += np.uint64(value != 0)
+    for spare in range(ROWS_A_STEP):
         rows[used + np.uint64(spare)] = factors[used + np.uint64(spare)] = 0
-    return int(np.int64(used))
-
-
-@helper
-def _add_rows(
-    matrix: np.ndarray, rows: np.ndarray, factors: np.ndarray, used: int, sums: np.ndarray
-) -> None:
-    length = matrix.shape[1]
-    for j in range(length):
-        sums[j] = 0
-    for first in range(0, used, _ROWS):
-        a, b, c = factors[first], factors[first + 1], factors[first + 2]
-        d, e, f = factors[first + 3], factors[first + 4], factors[first + 5]
-        p, q, r = rows[first], rows[first + 1], rows[first + 2]
-        s, t, u = rows[first + 3], rows[first + 4], rows[first + 5]
-        for j in range(length):
-            half = a * matrix[p, j] + b * matrix[q, j] + c * matrix[r, j]
-            sums[j] += half + d * matrix[s, j] + e * matrix[t, j] + f * matrix[u, j]
+    return (int(np.int64(used)) + ROWS_A_STEP - 1) // ROWS_A_STEP * ROWS_A_STEP

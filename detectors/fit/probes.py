@@ -5,17 +5,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32 as f32
 
-from depthmark.detectors.compiled import helper, kernel
+from depthmark.detectors.compiled import helper, kernel, three
 from depthmark.detectors.face import LANDMARKS
 from depthmark.detectors.fit.shape import Shape
-from depthmark.detectors.range_image import RangeImage
+from depthmark.detectors.range_image import RangeImage, pixel_index, read_mm
 
+FEATURES_VERSION = 1  # a model holds the version that it was trained on
 PATCH_SIDE = 8
 PROBES = PATCH_SIDE**2
 PATCH_FEATURES = 2 * PROBES
 DESCRIPTION = 5 + 3 * len(LANDMARKS)  # how many features describe the shape itself
 
 _REACH = 4  # in units of a patch's softness: beyond it lies an occluder or the background
+_ACROSS, _DOWN, _Z, _FACING = range(0, 4 * PROBES, PROBES)  # of each probe, in one scratch array
 
 
 class Patches(NamedTuple):
@@ -35,94 +37,73 @@ class Patches(NamedTuple):
     def features(self, image: RangeImage, shape: Shape) -> np.ndarray:
         """A row (g + 1, PATCH_FEATURES) for each patch, then the shape's own description."""
         features = np.empty((len(self.anchors) + 1, PATCH_FEATURES), np.float32)
-        read_features(*image, *self, *shape, features.ravel())
+        read_features(image, self, shape, features.ravel())
         return features
 
 
 @kernel
-def read_features(
-    depth: np.ndarray,
-    fx: float,
-    fy: float,
-    cx: float,
-    cy: float,
-    unit_mm: float,
-    anchors: np.ndarray,
-    probes: np.ndarray,
-    spacing_mm: np.ndarray,
-    softness_mm: np.ndarray,
-    mean_points: np.ndarray,
-    axes: np.ndarray,
-    points: np.ndarray,
-    features: np.ndarray,
-) -> None:
-    """Fill flat `features` from a RangeImage, Patches and Shape, given by field for a quick call.
+def read_features(image: RangeImage, patches: Patches, shape: Shape, features: np.ndarray) -> None:
+    """Fill the start of flat `features` with what `Patches.features` returns.
 
     A probe gives two numbers: its squashed distance to the surface along its normal, and whether it
     is hidden (1) or finds nothing (-1). A hole and a wall behind the head thus look the same.
-    The three loops over probes stand apart so that the first and last are vectorised.
     """
-    height, width = depth.shape
-    pixels = depth.reshape(-1)
-    corner = np.empty(PROBES, np.int32)
-    scratch = np.empty((8, PROBES), np.float32)
-    across, down, probe_z, facing = scratch[0], scratch[1], scratch[2], scratch[3]
-    taps = scratch[4:]
+    axes, points, anchors = shape.axes, shape.points, patches.anchors
+    fx, fy, cx, cy = f32(image.fx), f32(image.fy), f32(image.cx), f32(image.cy)
+    pixels, scratch = np.empty((2, 4 * PROBES), np.int32), np.empty((2, 4 * PROBES), np.float32)
+    columns, rows, taps, probed = pixels[0], pixels[1], scratch[0], scratch[1]
     size = np.sqrt(axes[0, 0] ** 2 + axes[0, 1] ** 2 + axes[0, 2] ** 2)
     pixel_mm = f32(abs(points[0, 2] / fx) / size)
-    (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = _row(axes, 0), _row(axes, 1), _row(axes, 2)
+    (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = three(axes, 0), three(axes, 1), three(axes, 2)
     for g in range(len(anchors)):
-        ax, ay, az = _row(points, anchors[g])
+        ax, ay, az = three(points, anchors[g])
         # The line of sight in the head's frame, with the length that turns depth into distance.
         scale = f32(1) / (az * size * size)
         sight_x = (xx * ax + yx * ay + zx * az) * scale
         sight_y = (xy * ax + yy * ay + zy * az) * scale
         sight_z = (xz * ax + yz * ay + zz * az) * scale
         # Four taps, spread out to average the noise where pixels are finer than the probes.
-        spread = f32(0.55) * spacing_mm[g] / pixel_mm + f32(0.5)
+        spread = f32(0.55) * patches.spacing_mm[g] / pixel_mm + f32(0.5)
         stride = np.int32(spread if 1 < spread < 1000 else f32(1))
         gap, margin = f32(1) / f32(stride), f32(0.5) * f32(stride - 1)
-        last_u, last_v = f32(width - stride), f32(height - stride)
-        grid = probes[g]
+        grid = patches.probes[g]
         for p in range(PROBES):
             px, py, pz = grid[0, p], grid[1, p], grid[2, p]
             z = az + zx * px + zy * py + zz * pz
-            u = (ax + xx * px + xy * py + xz * pz) / z * f32(fx) + f32(cx) - margin
-            v = (ay + yx * px + yy * py + yz * pz) / z * f32(fy) + f32(cy) - margin
-            inside = (z > 0) & (u >= 0) & (u < last_u) & (v >= 0) & (v < last_v)
-            u, v = u if inside else f32(0), v if inside else f32(0)
-            column, row = np.int32(u), np.int32(v)
-            corner[p] = np.int32(row * np.int32(width) + column) if inside else np.int32(-1)
-            across[p], down[p] = (u - f32(column) + margin) * gap, (v - f32(row) + margin) * gap
-            probe_z[p] = z
-            facing[p] = -(grid[3, p] * sight_x + grid[4, p] * sight_y + grid[5, p] * sight_z)
-        right, below = np.uint64(stride), np.uint64(stride * width)
+            per_z = f32(1) / z if z > f32(0) else f32(np.nan)
+            u = (ax + xx * px + xy * py + xz * pz) * per_z * fx + cx - margin
+            v = (ay + yx * px + yy * py + yz * pz) * per_z * fy + cy - margin
+            column, row = pixel_index(u), pixel_index(v)
+            inside = (column >= 0) & (row >= 0)
+            probed[_ACROSS + p] = (u - f32(column) + margin) * gap if inside else f32(0)
+            probed[_DOWN + p] = (v - f32(row) + margin) * gap if inside else f32(0)
+            probed[_Z + p] = z
+            facing = grid[3, p] * sight_x + grid[4, p] * sight_y + grid[5, p] * sight_z
+            probed[_FACING + p] = -facing
+            columns[p], rows[p] = column if inside else np.int32(-1 - stride), row
         for p in range(PROBES):
-            if corner[p] < 0:
-                taps[0, p] = taps[1, p] = taps[2, p] = taps[3, p] = 0
-            else:
-                at = np.uint64(corner[p])
-                taps[0, p], taps[1, p] = pixels[at], pixels[at + right]
-                taps[2, p], taps[3, p] = pixels[at + below], pixels[at + below + right]
-        out = features[g * PATCH_FEATURES :]
-        per_softness, unit = f32(1) / softness_mm[g], f32(unit_mm)
+            columns[PROBES + p], rows[PROBES + p] = columns[p] + stride, rows[p]
+        for p in range(2 * PROBES):
+            columns[2 * PROBES + p], rows[2 * PROBES + p] = columns[p], rows[p] + stride
+        read_mm(image, columns, rows, 4 * PROBES, taps)
+        out, per_softness = features[g * PATCH_FEATURES :], f32(1) / patches.softness_mm[g]
         for p in range(PROBES):
-            gain, z = max(facing[p], f32(0.3)) * per_softness, probe_z[p]
-            s, t = across[p], down[p]
-            a = _weigh(taps[0, p] * unit, z, gain, (f32(1) - s) * (f32(1) - t))
-            b = _weigh(taps[1, p] * unit, z, gain, s * (f32(1) - t))
-            c = _weigh(taps[2, p] * unit, z, gain, (f32(1) - s) * t)
-            d = _weigh(taps[3, p] * unit, z, gain, s * t)
+            facing, z = probed[_FACING + p], probed[_Z + p]
+            gain, s, t = (
+                max(facing, f32(0.3)) * per_softness,
+                probed[_ACROSS + p],
+                probed[_DOWN + p],
+            )
+            a = _weigh(taps[p], z, gain, (f32(1) - s) * (f32(1) - t))
+            b = _weigh(taps[PROBES + p], z, gain, s * (f32(1) - t))
+            c = _weigh(taps[2 * PROBES + p], z, gain, (f32(1) - s) * t)
+            d = _weigh(taps[3 * PROBES + p], z, gain, s * t)
             distance = (a[0] + b[0] + c[0] + d[0]) / (a[1] + b[1] + c[1] + d[1] + f32(0.02))
-            seen = min(max(f32(4) * facing[p] + f32(1), f32(0)), f32(1))
+            seen = min(max(f32(4) * facing + f32(1), f32(0)), f32(1))
             out[p] = seen * f32(3) * distance / (f32(1.5) + abs(distance))
             out[PROBES + p] = a[2] + b[2] + c[2] + d[2]
-    _describe(axes, points, mean_points, size, pixel_mm, features[len(anchors) * PATCH_FEATURES :])
-
-
-@helper
-def _row(matrix: np.ndarray, row: int) -> tuple[f32, f32, f32]:
-    return matrix[row, 0], matrix[row, 1], matrix[row, 2]
+    description = features[len(anchors) * PATCH_FEATURES :]
+    _describe(axes, points, patches.mean_points, size, pixel_mm, description)
 
 
 @helper

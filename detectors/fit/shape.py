@@ -8,6 +8,7 @@ import numpy as np
 
 from depthmark.detectors.compiled import helper, kernel
 from depthmark.detectors.face import PRONASALE
+from depthmark.detectors.fit.outputs import POSE_STEP
 
 # A turn or a change of size is stated as how far it moves a point this far from the face's centre.
 LEVER_MM = 50.0
@@ -79,7 +80,7 @@ def lay(axes: np.ndarray, points: np.ndarray, centred: np.ndarray, laid: np.ndar
 def move(axes: np.ndarray, points: np.ndarray, step_mm: np.ndarray) -> None:
     """Move a shape in place by `step_mm`: a turn (3), growth (1), then each point's shift (3n).
 
-    All are in the head's frame. Numbers after those are ignored.
+    All are in the head's frame.
     """
     x, y, z = step_mm[0] / LEVER_MM, step_mm[1] / LEVER_MM, step_mm[2] / LEVER_MM
     angle = np.sqrt(x * x + y * y + z * z) + 1e-9
@@ -92,5 +93,5 @@ def move(axes: np.ndarray, points: np.ndarray, step_mm: np.ndarray) -> None:
         axes[row, 1] = growth * (b * cos + (c * x - a * z) * sin + y * along)
         axes[row, 2] = growth * (c * cos + (a * y - b * x) * sin + z * along)
         for n in range(len(points)):
-            shift = a * step_mm[4 + 3 * n] + b * step_mm[5 + 3 * n] + c * step_mm[6 + 3 * n]
-            points[n, row] += shift
+            shift_mm = step_mm[POSE_STEP + 3 * n :]
+            points[n, row] += a * shift_mm[0] + b * shift_mm[1] + c * shift_mm[2]

@@ -1,12 +1,14 @@
-"""One stage of the fit: features, a small network, and what its outputs mean."""
+"""One stage of the fit: features, a small network, and what it makes of one face."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from depthmark.detectors.compiled import kernel
-from depthmark.detectors.fit.network import Layer, run_network, widths
+from depthmark.detectors.compiled import entry
+from depthmark.detectors.fit.adaptation import Adaptation, ErrorTerms, inner_values
+from depthmark.detectors.fit.network import Layer, Network, run_network, widths
+from depthmark.detectors.fit.outputs import outputs_for
 from depthmark.detectors.fit.probes import Patches, read_features
 from depthmark.detectors.fit.shape import Shape, lay, move
 from depthmark.detectors.range_image import RangeImage
@@ -15,81 +17,87 @@ Vector = tuple[float, float, float]
 STILL: Vector = (0.0, 0.0, 0.0)
 
 _LARGEST_LOG_ERROR = 5.0
+_NOTHING = np.empty(0, np.float32)
 
 
 @dataclass(slots=True, eq=False)
 class Fit:
-    """A stage's result for one face.
+    """One face, as the stages so far have left it, and the names of those that are `remaining`.
 
-    `errors_mm` (n,) are the points' expected errors, and `log_odds` are those of there being a face
-    with the shape on it. `values` are all of the network's, from its features to its outputs.
-    `error_terms` replace the model's own where an adaptation applied.
+    `errors_mm` (n,) are the points' expected errors, and `hidden` (n,) the log odds that something
+    covers them. `log_odds` are the verdict: that there is a face, with the shape on it. `values`
+    are all of the last network's. `error_terms` replace the model's where an adaptation applied.
     """
 
     shape: Shape
-    errors_mm: np.ndarray
-    log_odds: float
-    values: np.ndarray
-    error_terms: tuple[float, float] | None = None
-
-    def second(self, log_odds: float) -> None:
-        """Take the mean with an earlier verdict: coarse and fine stages fall for other things."""
-        self.log_odds = (self.log_odds + log_odds) / 2
+    remaining: tuple[str, ...] = ()
+    log_odds: float = np.nan
+    errors_mm: np.ndarray = field(default_factory=lambda: _NOTHING)
+    hidden: np.ndarray = field(default_factory=lambda: _NOTHING)
+    values: np.ndarray = field(default_factory=lambda: _NOTHING)
+    error_terms: ErrorTerms | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Stage:
-    """A `rigid` stage starts from the mean face in the given pose, so that no error builds up.
-
-    The last of its `layers` gives a step for `move`, each point's log error, and the log odds.
-    """
+    """A `rigid` stage starts from the mean face in the given pose, so that no error builds up."""
 
     patches: Patches
     layers: tuple[Layer, ...]
     rigid: bool
+    adaptations: tuple[Adaptation, ...] = ()
 
     def __call__(self, image: RangeImage, start: Shape, drift_mm: Vector = STILL) -> Fit:
         """The fit that begins at `start`, shifted by `drift_mm`."""
-        patches, weights, biases, width = self._for_kernel
-        shape = Shape(start.axes.copy(), start.points.copy())
-        errors_mm = np.empty(len(shape.points), np.float32)
-        values = np.empty((1, width), np.float32)
-        log_odds = _run(
-            image[:], patches, weights, biases, self.rigid, drift_mm, *shape, errors_mm, values
-        )
-        return Fit(shape, errors_mm, log_odds, values[0])
+        network, width = self._network
+        axes, points = start.axes.copy(), start.points.copy()
+        doubts, values = np.empty((2, len(points)), np.float32), np.empty(width, np.float32)
+        shape = Shape(axes, points)
+        log_odds = _run(image, self.patches, network, self.rigid, drift_mm, shape, doubts, values)
+        fit = Fit(shape, (), log_odds, doubts[0], doubts[1], values)
+        for adaptation in self.adaptations:
+            if adaptation.applies_to(image):
+                shifts_mm = values[self.inner] @ adaptation.weights + adaptation.biases
+                points += shifts_mm.reshape(-1, 3) @ start.axes.T
+                fit.error_terms = adaptation.error_terms
+        return fit
 
     @cached_property
-    def _for_kernel(self) -> tuple[tuple, tuple, tuple, int]:
-        """Its arrays in plain tuples, which numba takes fastest, and its count of values."""
-        weights, biases = zip(*self.layers, strict=True)
-        return self.patches[:], weights, biases, sum(widths(self.layers))
+    def inner(self) -> slice:
+        """The values that an adaptation reads."""
+        starts = inner_values(self.layers)
+        return slice(starts[0], starts[-1])
+
+    @cached_property
+    def _network(self) -> tuple[Network, int]:
+        """Its network, and how many values that has."""
+        return Network.of(self.layers), sum(widths(self.layers))
 
 
-@kernel
+@entry
 def _run(
-    image: tuple[np.ndarray, float, float, float, float, float],
-    patches: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray],
-    weights: tuple[np.ndarray, ...],
-    biases: tuple[np.ndarray, ...],
+    image: RangeImage,
+    patches: Patches,
+    network: Network,
     rigid: bool,
     drift_mm: Vector,
-    axes: np.ndarray,
-    points: np.ndarray,
-    errors_mm: np.ndarray,
+    shape: Shape,
+    doubts: np.ndarray,
     values: np.ndarray,
 ) -> float:
     """One call does it all: between live frames the caches go cold, and Python suffers most."""
+    axes, points = shape
     for n in range(len(points)):
         for axis in range(3):
             points[n, axis] += drift_mm[axis]
     if rigid:
-        lay(axes, points, patches[-1], points)
-    face = axes, points, values[0]
-    read_features(*(image + patches + face))
-    run_network(weights, biases, values)
-    outputs = values[0, -len(biases[-1]) :]
-    move(axes, points, outputs)
+        lay(axes, points, patches.mean_points, points)
+    read_features(image, patches, shape, values)
+    run_network(network, values)
+    where = outputs_for(len(points))
+    outputs = values[-where.total :]
+    move(axes, points, outputs[where.step])
+    log_errors, hidden = outputs[where.log_errors], outputs[where.hidden]
     for n in range(len(points)):
-        errors_mm[n] = np.exp(min(outputs[n - 1 - len(points)], _LARGEST_LOG_ERROR))
-    return outputs[-1]
+        doubts[0, n], doubts[1, n] = np.exp(min(log_errors[n], _LARGEST_LOG_ERROR)), hidden[n]
+    return outputs[where.verdict]

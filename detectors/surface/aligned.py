@@ -7,7 +7,7 @@ import numpy as np
 from depthmark.calibration import Camera, InputError
 from depthmark.detectors.compiled import helper, kernel
 from depthmark.detectors.face import Crop, Face
-from depthmark.detectors.range_image import RangeImage, range_image
+from depthmark.detectors.range_image import RangeImage, range_image, read_mm
 
 RADIUS_MM = 100.0  # around the nose tip: chin and forehead, but no neck, shoulder or wall
 # A face lies behind the trough z = x² / FRONT_CURVE_MM - FRONT_MM. What is before it covers it.
@@ -37,8 +37,8 @@ def aligned_face(
     x, y, z = nose.tolist()
     crop = np.full((size, size), np.nan, np.float32)
     if z > 0 and np.isfinite(to_head).all():
-        left, right = _pixels_near(x, z, image.fx, image.cx, image.depth.shape[1])
-        top, bottom = _pixels_near(y, z, image.fy, image.cy, image.depth.shape[0])
+        left, right = _pixels_near(x, z, image.fx, image.cx, image.shape[1])
+        top, bottom = _pixels_near(y, z, image.fy, image.cy, image.shape[0])
         # A camera finer than the crop is read at every few pixels.
         step = max(1, int(min(mm_per_pixel * image.fx / z, 64)))
         _render(image, (left, top, right, bottom), step, to_head, float(mm_per_pixel), crop)
@@ -69,12 +69,15 @@ def _render(
     columns = max(0, (right - left + step - 1) // step)
     # Two rows of vertices: column and row in the crop, z in the head's frame, the camera's depth.
     vertices = np.empty((2 * columns, 4))
+    pixels, line_mm = np.empty((2, columns), np.int32), np.empty(columns, np.float32)
     for row in range((bottom - top + step - 1) // step):
         v = top + row * step
         here, above = row % 2 * columns, (row + 1) % 2 * columns
         for i in range(columns):
-            u = left + i * step
-            d = image.depth[v, u] * image.unit_mm
+            pixels[0, i], pixels[1, i] = left + i * step, v
+        read_mm(image, pixels[0], pixels[1], columns, line_mm)
+        for i in range(columns):
+            u, d = left + i * step, line_mm[i]
             right_mm, down_mm = (u - image.cx) / image.fx * d, (v - image.cy) / image.fy * d
             x = to_head[0, 0] * right_mm + to_head[0, 1] * down_mm + to_head[0, 2] * d
             y = to_head[1, 0] * right_mm + to_head[1, 1] * down_mm + to_head[1, 2] * d

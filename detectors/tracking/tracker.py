@@ -9,10 +9,10 @@ import numpy as np
 from depthmark.calibration import Camera, InputError
 from depthmark.detectors.budget import Budget
 from depthmark.detectors.detector import Detector
-from depthmark.detectors.face import PRONASALE, Face
+from depthmark.detectors.face import APART_MM, Face
 from depthmark.detectors.fit.stage import STILL, Fit, Vector
 from depthmark.detectors.range_image import RangeImage, range_image
-from depthmark.detectors.search import APART_MM, FACE_FLOOR, Search
+from depthmark.detectors.search import Search
 from depthmark.detectors.tracking.ids_by_place import IdsByPlace
 from depthmark.detectors.tracking.likeness import Likeness
 from depthmark.detectors.tracking.smoothing import Smoother
@@ -22,8 +22,6 @@ REMEMBER_S = 0.8  # half a second of occlusion, and the frames in which the face
 
 _LONGEST_STEP_S = 0.25  # after a longer gap between frames, someone else may be standing there
 _SAME_PLACE_MM = 150.0
-_KEEP_FLOOR = 1.0  # the log odds that keep a face; a new one needs more
-_UNSURE_MM = 4.5
 _MOMENTUM = 0.7  # the share of its last speed that a face is expected to keep
 
 
@@ -68,6 +66,7 @@ class Tracker:
     ) -> None:
         self.detector = detector or Detector()
         self._smooth, self._budget_ms, self._budget = smooth, budget_ms, Budget()
+        self._thresholds = self.detector.model.fit.thresholds
         self._ids = count(1)
         self._tracks: list[_Track] = []
         self._lost: list[_Track] = []
@@ -99,7 +98,7 @@ class Tracker:
         elapsed_s = float(elapsed_s) if continuous and elapsed_s > 1e-4 else 1 / 30
 
         followed = self._follow(image, elapsed_s)
-        held = [fit for fit in followed if fit.log_odds > _KEEP_FLOOR]
+        held = [fit for fit in followed if fit.log_odds > self._thresholds.keep]
         missing = not held or len(held) < len(followed) or bool(self._lost)
         defer = defer and not missing and (self._search is None or self._search.done)
         newcomers = [] if defer else self._look_for_noses(image, held, missing)
@@ -133,25 +132,22 @@ class Tracker:
             return []
         stages, budget, faces = self.detector.model.fit, self._budget, len(self._tracks)
         budget.allows("pose", faces, essential=True)
-        fits = [stages.pose(image, t.fit.shape, t.drift_mm(elapsed_s)) for t in self._tracks]
-        for i, fit in enumerate(fits):
-            unsure = fit.errors_mm.item(PRONASALE) > _UNSURE_MM
-            if unsure and budget.allows("pose", reporting=faces):
-                fits[i] = stages.pose(image, fit.shape)
-        if budget.allows("shape", faces, reporting=faces):
-            for i, posed in enumerate(fits):
-                fits[i] = stages.shape(image, posed.shape)
-                fits[i].log_odds = posed.log_odds
-        return fits
+        fits = [
+            stages.advance(image, stages.resume_from(track.fit.shape), track.drift_mm(elapsed_s))
+            for track in self._tracks
+        ]
+        return self._refined(image, fits, leaving=1)
 
-    def _refined(self, image: RangeImage, followed: list[Fit]) -> list[Fit]:
-        faces = len(followed)
-        if not faces or not self._budget.allows("detail", faces, reporting=faces):
-            return followed
-        fits = []
-        for coarse in followed:
-            fits.append(fit := self.detector.model.fit.finish(image, coarse.shape))
-            fit.second(coarse.log_odds)
+    def _refined(self, image: RangeImage, fits: list[Fit], leaving: int = 0) -> list[Fit]:
+        """Take `fits` on together, as far as the budget allows, `leaving` their last stages."""
+        stages = self.detector.model.fit
+        while (most := max((len(fit.remaining) for fit in fits), default=0)) > leaving:
+            behind = [i for i, fit in enumerate(fits) if len(fit.remaining) == most]
+            name = fits[behind[0]].remaining[0]
+            if not self._budget.allows(name, len(behind), reporting=len(fits)):
+                break
+            for i in behind:
+                fits[i] = stages.advance(image, fits[i])
         return fits
 
     def _look_for_noses(self, image: RangeImage, held: list[Fit], missing: bool) -> list[Fit]:
@@ -169,12 +165,16 @@ class Tracker:
         """Move each track to its new fit, or lose it. Returns the faces that must earn their id."""
         tracks, self._tracks, unproven = self._tracks, [], []
         for track, fit in zip(tracks, fits, strict=True):
-            if continuous and fit.log_odds > _KEEP_FLOOR and not self._is_taken(fit.shape.nose_mm):
+            if (
+                continuous
+                and fit.log_odds > self._thresholds.keep
+                and not self._is_taken(fit.shape.nose_mm)
+            ):
                 track.move_to(fit, self._time_s, elapsed_s)
                 self._tracks.append(track)
                 continue
             self._lost.append(track)
-            if fit.log_odds > FACE_FLOOR:
+            if fit.log_odds > self._thresholds.face:
                 unproven.append(fit)
         return unproven
 
@@ -222,5 +222,7 @@ class Tracker:
             track.smoother = Smoother(fit.shape)
         elif self._smooth:
             shape = track.smoother(fit.shape, fit.errors_mm, elapsed_s)
-            fit = Fit(shape, fit.errors_mm, fit.log_odds, fit.values, fit.error_terms)
+            fit = Fit(
+                shape, (), fit.log_odds, fit.errors_mm, fit.hidden, error_terms=fit.error_terms
+            )
         return self.detector.report(track.id, fit, image, camera)

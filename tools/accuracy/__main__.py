@@ -110,7 +110,10 @@ def main(
         scene.image
         for scene in Simulator(head_model.reduced(3, 9)).scenes(count, _UNSEEN_SEED, empty=True)
     )
-    false_faces = sum(len(detector.detect(one.depth, Camera(*one[1:]))) for one in empty)
+    false_faces = sum(
+        len(detector.detect(one.depth, Camera(one.fx, one.fy, one.cx, one.cy, one.unit_mm)))
+        for one in empty
+    )
     tables.print_table(
         ("Frames", "Count", "Faces reported"), [*rows, ("Simulated clutter", count, false_faces)]
     )

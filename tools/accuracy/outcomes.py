@@ -37,7 +37,7 @@ def outcomes(find: Find, trials: Iterable[Trial]) -> list[Outcome]:
 
 def unadapted(model: Model) -> Model:
     """`model` as it was before it saw any real face."""
-    return replace(model, fit=replace(model.fit, adaptations=()))
+    return replace(model, fit=replace(model.fit, detail=replace(model.fit.detail, adaptations=())))
 
 
 def leaving_each_out(model: Model, trials: Sequence[Trial]) -> list[Outcome]:
@@ -46,9 +46,9 @@ def leaving_each_out(model: Model, trials: Sequence[Trial]) -> list[Outcome]:
     scans = [scan for trial in trials if (scan := scan_of(trial.labelled))]
     for subject in sorted({scan.subject for scan in scans}):
         others = [scan for scan in scans if scan.subject != subject]
-        fit = adapt(base.fit, others, np.random.default_rng(0)).fit
+        adapted = adapt(base, others, np.random.default_rng(0), sensor=others[0].sensor).model
         own = [trial for trial in trials if trial.labelled.subject == subject]
-        results += outcomes(Detector(replace(base, fit=fit)).detect, own)
+        results += outcomes(Detector(adapted).detect, own)
     return results
 
 

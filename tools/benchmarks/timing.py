@@ -9,9 +9,8 @@ import numpy as np
 
 from depthmark.calibration import Camera
 from depthmark.detectors import Detector, Tracker, aligned_face, cascades
-from depthmark.detectors.fit.shape import Shape
-from depthmark.detectors.fit.stage import Fit
-from depthmark.detectors.range_image import RangeImage, range_image
+from depthmark.detectors.fit.model import NEW_FACE
+from depthmark.detectors.range_image import range_image
 
 Work = Callable[[int], object]
 """Something to time, given the number of a frame."""
@@ -45,16 +44,16 @@ def stages(
     images = [range_image(depth, camera) for depth in frames]
     noses = [cascades.find_noses(image, trained)[0, :3] for image in images]
     yield "nose cascade", lambda i: cascades.find_noses(images[i], trained)
-    search = cascades.rough_landmarks if detector.method == "fit" else cascades.find_landmarks
-    yield "sub-region cascades", lambda i: search(images[i], trained, noses[i])
-    if detector.method == "fit":
-        shapes = [fit.start_at(nose.tolist()) for nose in noses]
-        steps: dict[str, Callable[[RangeImage, Shape], Fit]]
-        steps = {"glance": fit.glance, "pose": fit.pose, "shape": fit.shape, "detail": fit.finish}
-        for name, step in steps.items():
-            yield f"fit: {name}", _on_each(step, images, shapes)
-            fits = list(map(step, images, shapes))
-            shapes = [one.shape for one in fits]
+    if detector.method == "cascade":
+        yield "sub-region cascades", lambda i: cascades.find_landmarks(images[i], trained, noses[i])
+    else:
+        fits = [fit.start_at(nose.tolist()) for nose in noses]
+        for number, name in enumerate(NEW_FACE):
+            if name not in NEW_FACE[:number]:
+                yield f"fit: {name}", _on_each(fit.advance, images, fits)
+            fits = list(map(fit.advance, images, fits))
+        points = [one.shape.points for one in fits]
+        yield "sub-region cascades", lambda i: cascades.support_for(images[i], trained, points[i])
         fits = list(map(partial(detector.with_point_sets, new=False), images, fits))
         yield "building a Face", lambda i: detector.report(1, fits[i], images[i], camera)
         faces = [detector.report(1, *given, camera) for given in zip(fits, images, strict=True)]

@@ -46,6 +46,10 @@ def train(
     publish_landmarks: Annotated[
         bool, typer.Option(help="Report the imported points without `--points discovered`.")
     ] = True,
+    for_sensor: Annotated[
+        bool,
+        typer.Option("--for-sensor", help="Adapt only for cameras that declare --data's sensor."),
+    ] = False,
     effort: Annotated[
         float, typer.Option(min=0.001, max=1.5, help="Scales the scenes and the training time.")
     ] = 1.0,
@@ -95,11 +99,13 @@ def train(
         discovered = place_landmarks(landmarks, head_model or small_heads()) if landmarks else {}
         scans = [scan for scan in map(scan_of, labelled()) if scan]
         if data and not scans:
-            raise InputError("none of the labels is one of the 14 default landmarks")
+            raise InputError("none of the labels lies on a measured surface")
         scans, held = split_by_subject(scans, hold_out, np.random.default_rng(seed))
         if hold_out and not held:
             raise InputError("--hold-out needs the scans of at least two subjects")
-        job = trainer.Job(head_model, scans, start, discovered, publish_landmarks, seed, effort)
+        job = trainer.Job(
+            head_model, scans, start, discovered, publish_landmarks, for_sensor, seed, effort
+        )
         trainer.train(job, task).save(partial)
     log.info("Wrote %s", out)
     if subjects := {scan.subject for scan in held}:

@@ -25,7 +25,7 @@ def _grid_triangles(rows: int, columns: int) -> np.ndarray:
     return (corner.reshape(-1, 1, 1) + halves).reshape(-1, 3)
 
 
-def _sheet(x: np.ndarray, y: np.ndarray, z: np.ndarray) -> Surface:
+def sheet(x: np.ndarray, y: np.ndarray, z: np.ndarray) -> Surface:
     """The mesh through a grid of points, each coordinate broadcasting to (rows, columns)."""
     grid = np.stack(np.broadcast_arrays(x, y, z), axis=-1).astype(np.float32)
     return Surface(grid.reshape(-1, 3), _grid_triangles(*grid.shape[:2]))
@@ -35,7 +35,7 @@ def lathed(radii_mm: np.ndarray, heights_mm: np.ndarray, opening_rad: float = 0.
     """A profile (k,) spun about y, leaving `opening_rad` open on each side of the front."""
     angles = np.linspace(opening_rad, 2 * np.pi - opening_rad, 25)
     radii = radii_mm[:, None]
-    return _sheet(radii * np.sin(angles), heights_mm[:, None], -radii * np.cos(angles))
+    return sheet(radii * np.sin(angles), heights_mm[:, None], -radii * np.cos(angles))
 
 
 @cache
@@ -58,7 +58,7 @@ def wire(path_mm: np.ndarray, radius_mm: float) -> Surface:
     sides *= radius_mm / np.linalg.norm(sides, axis=2, keepdims=True)
     angles = np.linspace(0, 2 * np.pi, 7)
     rings = path_mm[:, None] + np.column_stack([np.cos(angles), np.sin(angles)]) @ sides
-    return _sheet(*rings.transpose(2, 0, 1))
+    return sheet(*rings.transpose(2, 0, 1))
 
 
 def glasses(nasion_mm: np.ndarray, rng: np.random.Generator) -> list[Surface]:
@@ -141,7 +141,7 @@ def knee(rng: np.random.Generator) -> Surface:
 def board(half_side_mm: float) -> Surface:
     """A flat square that faces the camera."""
     edges = np.linspace(-half_side_mm, half_side_mm, 5)
-    return _sheet(edges, edges[:, None], np.zeros(1))
+    return sheet(edges, edges[:, None], np.zeros(1))
 
 
 def heap(rng: np.random.Generator) -> Surface:
@@ -160,7 +160,7 @@ def cloth(rng: np.random.Generator) -> Surface:
         across = (y - y0) * np.cos(angle) - (x - x0) * np.sin(angle)
         fold = (along / rng.uniform(20, 150)) ** 2 + (across / rng.uniform(8, 30)) ** 2
         z -= rng.normal(8, 14) * np.exp(-fold)
-    return _sheet(x, y, z)._replace(roughness_mm=rng.uniform(0, 5), grain_mm=rng.uniform(4, 15))
+    return sheet(x, y, z)._replace(roughness_mm=rng.uniform(0, 5), grain_mm=rng.uniform(4, 15))
 
 
 def small_object(rng: np.random.Generator) -> Surface:

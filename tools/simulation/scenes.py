@@ -1,7 +1,7 @@
 """Training scenes: a crop around one head, or around things that are not heads."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from joblib import Parallel, delayed
 
 from depthmark.calibration import Camera
 from depthmark.detectors import LANDMARKS
-from depthmark.detectors.range_image import RangeImage, range_image
+from depthmark.detectors.range_image import RangeImage, range_image, read_only
 from depthmark.tools.simulation import props
 from depthmark.tools.simulation.head_model import HeadModel
 from depthmark.tools.simulation.people import Population
@@ -18,22 +18,27 @@ from depthmark.tools.simulation.sensors import SENSORS, Sensor, measure, random_
 from depthmark.tools.simulation.surface import Surface, render
 
 _CROP_MM = 235
+_UNIT_MM = 0.1  # reaches 6.5 m in 16 bits, and is finer than any sensor's noise
 _SCENES_A_BATCH = 250
 _PUPILS = [LANDMARKS.index("pupil_right"), LANDMARKS.index("pupil_left")]
 _SAME = np.eye(3)
+# The variety and oddities of the people before each sensor. The fit learns to go as far from the
+# mean as they do, so the precise sensors get the most.
+_UNUSUALNESS = {"laser": (1, 1.4), "time-of-flight": (0.8, 0.15), "soft stereo": (0.6, 0.1)}
 
 
 class Scene(NamedTuple):
     """A range image and the truth about its face.
 
     `points` (n, 3) are in mm, LANDMARKS first, and NaN where they are unknown or there is no face.
-    `visible` (n,) is true where nothing hides them. `rotation` (3, 3) and `size` take the mean
-    face to this one.
+    `visible` (n,) is true where the surface is at or near them, and `covered` (n,) where that is
+    not the face's own. `rotation` (3, 3) and `size` take the mean face to this one.
     """
 
     image: RangeImage
     points: np.ndarray
     visible: np.ndarray
+    covered: np.ndarray
     rotation: np.ndarray
     size: float
     sensor: str
@@ -78,9 +83,10 @@ class Simulator:
     def face_scene(self, rng: np.random.Generator, conditions: Conditions = ANY) -> Scene:
         """One person, in front of a wall, a room or nothing."""
         population, plain = self.population, conditions.plain
-        person = population.person(rng, variety=0 if plain else 1)
-        vertices = person.vertices + population.expression(conditions.expression, rng)
         view = _random_view(conditions, rng)
+        variety, oddities = (0, 0) if plain else _UNUSUALNESS.get(view.sensor.kind, (0.8, 0.4))
+        person = population.person(rng, variety, oddities)
+        vertices = person.vertices + population.expression(conditions.expression, rng)
         rotation = view.sight @ props.turn(*(conditions.angles or _random_angles(rng)))
         linear = rotation * person.size
         offset_mm = view.centre_mm - linear @ (0, 0, 25) + rng.normal(0, 6, 3)
@@ -88,6 +94,9 @@ class Simulator:
 
         bare = [Surface(vertices, population.heads.triangles)]
         head = bare if plain else population.dressed(vertices, rng, view.sensor.skin_delay_mm)
+        # Under cloth and a soft sensor together, a face is only a lump.
+        if not plain and view.sensor.softness_mm < 5 and rng.random() < 0.08:
+            head.append(population.covering(vertices, rng))
         surfaces = [surface.moved(linear, offset_mm) for surface in head]
         if not plain:
             surfaces += _surroundings(view, rng)
@@ -96,16 +105,18 @@ class Simulator:
                 body = body.moved(props.turn(*rng.normal(0, (20, 8, 5))), (0, 60, 125))
                 surfaces.append(body.moved(linear, offset_mm))
             if rng.random() < 0.2:
-                surfaces.append(_occluder(points[rng.integers(len(LANDMARKS))], view, rng))
+                occluder = _occluder(points[rng.integers(len(LANDMARKS))], view, rng)
+                surfaces.append(occluder._replace(covers=True))
 
-        exact_mm = render(surfaces, view.camera, view.shape, view.pixel_mm, rng)
+        exact_mm, covers = render(surfaces, view.camera, view.shape, view.pixel_mm, rng)
         if not plain:
             _trim(exact_mm, view, rng)
         uv = view.camera.project(points, view.shape)
         columns, rows = np.clip(np.round(uv).astype(int), 0, np.array(view.shape[::-1]) - 1).T
         visible = np.abs(exact_mm[rows, columns] - points[:, 2]) < 6
-        image = _measured(exact_mm, view, uv[_PUPILS][visible[_PUPILS]], rng)
-        return Scene(image, points, visible, rotation, person.size, view.sensor.kind)
+        covered = covers[rows, columns] & (exact_mm[rows, columns] < points[:, 2] + 3)
+        image = _measured(exact_mm, view, uv[_PUPILS][(visible & ~covered)[_PUPILS]], rng)
+        return Scene(image, points, visible, covered, rotation, person.size, view.sensor.kind)
 
     def empty_scene(self, rng: np.random.Generator, conditions: Conditions = ANY) -> Scene:
         """Fists, balls, bottles, dishes, knees, heaps, cloth, boards, or the back of a head."""
@@ -124,14 +135,15 @@ class Simulator:
             thing.moved(view.sight, view.centre_mm + view.sight[:, 2] * 90) for thing in things
         ]
         things += _surroundings(view, rng)
-        exact_mm = render(things, view.camera, view.shape, view.pixel_mm, rng)
+        exact_mm, _ = render(things, view.camera, view.shape, view.pixel_mm, rng)
         _trim(exact_mm, view, rng)
         image = _measured(exact_mm, view, np.empty((0, 2)), rng)
         points = np.full((len(self._point_vertices), 3), np.nan, np.float32)
-        return Scene(image, points, np.zeros(len(points), bool), view.sight, 1.0, view.sensor.kind)
+        unseen = np.zeros(len(points), bool)
+        return Scene(image, points, unseen, unseen, view.sight, 1.0, view.sensor.kind)
 
     def scenes(
-        self, count: int, seed: int, *, empty: bool = False, jobs: int = -1
+        self, count: int, seed: int | tuple[int, ...], *, empty: bool = False, jobs: int = -1
     ) -> Iterator[Scene]:
         """`count` random scenes. The same seed gives the same ones for any number of `jobs`."""
         firsts = range(0, count, _SCENES_A_BATCH)
@@ -139,16 +151,25 @@ class Simulator:
         batches = Parallel(
             jobs if len(firsts) > 2 else 1, return_as="generator", idle_worker_timeout=5
         )(
-            delayed(self._batch)(min(_SCENES_A_BATCH, count - first), [seed, first], empty)
+            delayed(self._batch)(
+                min(_SCENES_A_BATCH, count - first), [*np.ravel(seed), first], empty
+            )
             for first in firsts
         )
         for scene in chain.from_iterable(batches):
-            scene.image.depth.flags.writeable = False  # which a trip between processes can undo
-            yield scene
+            # A trip between processes makes arrays writable, for which numba would compile again.
+            yield scene._replace(image=RangeImage(read_only(scene.image.depth), *scene.image[1:6]))
 
     def _batch(self, count: int, seed: list[int], empty: bool) -> list[Scene]:
         rng = np.random.default_rng([*seed, empty])
         return [self.empty_scene(rng) if empty else self.face_scene(rng) for _ in range(count)]
+
+
+def compact_image(depth_mm: np.ndarray, camera: Camera) -> RangeImage:
+    """`depth_mm` (h, w) in 16 bits, as an upright pinhole `camera` saw it. Trainers expect that."""
+    counts = np.nan_to_num(depth_mm / _UNIT_MM + 0.5, posinf=0)
+    counts = np.where((counts > 0) & (counts < 2**16), counts, 0).astype(np.uint16)
+    return range_image(counts, replace(camera, depth_unit_mm=_UNIT_MM))
 
 
 def _random_angles(rng: np.random.Generator) -> tuple[float, ...]:
@@ -192,7 +213,14 @@ def _surroundings(view: _View, rng: np.random.Generator) -> list[Surface]:
 
 def _occluder(covered_mm: np.ndarray, view: _View, rng: np.random.Generator) -> Surface:
     """Something in front of the point `covered_mm` (3,)."""
-    if rng.random() < 0.6:
+    chance = rng.random()
+    offset_mm: tuple[float, ...]
+    if chance < 0.25:  # a hand that lies on the skin
+        thing, offset_mm = (
+            props.hand(rng),
+            (rng.normal(0, 30), rng.uniform(40, 120), -rng.uniform(8, 30)),
+        )
+    elif chance < 0.7:
         thing, offset_mm = props.small_object(rng), (*rng.normal(0, 7, 2), -rng.uniform(15, 75))
     else:
         thing = props.hand(rng) if rng.random() < 0.7 else props.vessel(rng)
@@ -217,4 +245,4 @@ def _measured(
     exact_mm: np.ndarray, view: _View, pupils_uv: np.ndarray, rng: np.random.Generator
 ) -> RangeImage:
     depth_mm = measure(exact_mm, view.sensor, view.pixel_mm, view.centre_mm[2], pupils_uv, rng)
-    return range_image(depth_mm, view.camera)
+    return compact_image(depth_mm, view.camera)

@@ -55,5 +55,5 @@ def photograph(
     pixel_mm = subject_mm / camera.fx
     pupils = [xyz for s in sitters for name, xyz in s.points.items() if name.startswith("pupil")]
     pupils_uv = camera.project(np.reshape(pupils, (-1, 3)), shape)
-    exact_mm = render(surfaces, camera, shape, pixel_mm, rng)
+    exact_mm, _ = render(surfaces, camera, shape, pixel_mm, rng)
     return measure(exact_mm, sensor, pixel_mm, subject_mm, pupils_uv, rng)

@@ -12,7 +12,7 @@ from depthmark.tools.simulation.scenes import Scene
 from depthmark.tools.training.fit.examples import jittered, views
 from depthmark.tools.training.fit.layout import MeanFace, point_set_recipe
 from depthmark.tools.training.fit.shapes import Shapes
-from depthmark.tools.training.fit.stages import train_stage
+from depthmark.tools.training.fit.stages import Lesson, train_stage
 
 
 def train_point_set(
@@ -33,7 +33,13 @@ def train_point_set(
 
     examples = views(scenes, 1, rng, [list(heads.points).index(name) for name in names])
     near_truth = jittered(examples.truth.rigid(fit.pose.patches.mean_points), 3, rng)
-    fitted = examples.at(near_truth).after(fit.pose, fit.pose, fit.shape, fit.detail)
+    fitted = examples.at(near_truth).after(
+        lambda image, shape: fit.finish(image, fit.resume_from(shape))
+    )
     starts = fitted.at(Shapes.of(extended(shape, blends, offsets_mm) for shape in fitted.shapes))
-    stage = train_stage(point_set_recipe(face), face, starts, starts, effort, rng, progress)
-    return PointSet(tuple(names), blends, offsets_mm, stage)
+    stage = train_stage(
+        point_set_recipe(face), face, lambda: Lesson(starts, starts), effort, rng, progress
+    )
+    defaults = {heads.points[name]: row for row, name in enumerate(LANDMARKS)}
+    same_as = np.array([defaults.get(heads.points[name], -1) for name in names])
+    return PointSet(tuple(names), blends, offsets_mm, same_as, stage)

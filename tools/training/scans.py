@@ -1,6 +1,7 @@
 """Users' labelled scans, in the form that the trainers take."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,45 +9,52 @@ import numpy as np
 from depthmark.calibration import Camera
 from depthmark.detectors import LANDMARKS
 from depthmark.detectors.model import fingerprint
-from depthmark.detectors.range_image import RangeImage, range_image
+from depthmark.detectors.range_image import RangeImage
 from depthmark.tools.labels import LabelledFrame
 from depthmark.tools.simulation.head_model import similarity
-from depthmark.tools.simulation.scenes import Scene
+from depthmark.tools.simulation.scenes import Scene, compact_image
 
 _HALF_CROP_MM = 150
 _FEWEST_FOR_POSE = 4
 
 
 class Scan(NamedTuple):
-    """A crop around one labelled face.
+    """A crop around one labelled face, and its `labels` as points (3,) before the upright camera.
 
-    The scene's unlabelled points are NaN, and its pose is not known yet. Where `in_3d` (n,) is
-    false, a label was a pixel, and its depth is only that of the surface there.
+    The scene's points are the LANDMARKS, NaN where they are unlabelled, and its pose is not known
+    yet. The labels `in_pixels` have only the depth of the surface there.
     """
 
     scene: Scene
-    in_3d: np.ndarray
+    labels: dict[str, np.ndarray]
+    in_pixels: frozenset[str]
     subject: str
+    sensor: str | None
     fingerprint: str
+
+    def with_points(self, names: Sequence[str]) -> Scene:
+        """The scene, with `names` for its points."""
+        points = np.array([self.labels.get(name, (np.nan,) * 3) for name in names], np.float32)
+        known = np.isfinite(points[:, 2])
+        return self.scene._replace(points=points, visible=known, covered=np.zeros_like(known))
 
 
 def scan_of(labelled: LabelledFrame) -> Scan | None:
-    """None if no label is one of the LANDMARKS on a measured surface."""
-    frame, subject, labels = labelled
-    points, in_3d = np.full((len(LANDMARKS), 3), np.nan), np.zeros(len(LANDMARKS), bool)
-    for row, name in enumerate(LANDMARKS):
-        if name in labels:
-            in_3d[row] = len(labels[name]) == 3
-            points[row] = (
-                labels[name] if in_3d[row] else _lifted(labels[name], frame.depth, frame.camera)
-            )
-    known = np.isfinite(points[:, 2])
-    if not known.any():
+    """None if no label is on a measured surface."""
+    frame, camera = labelled.frame, labelled.frame.camera
+    z_mm = camera.points(frame.depth)[..., 2]
+    in_pixels = frozenset(name for name, label in labelled.labels.items() if len(label) == 2)
+    lifted = labelled.labels | {
+        name: _lifted(labelled.labels[name], z_mm, camera) for name in in_pixels
+    }
+    labels = {name: xyz @ camera.from_upright for name, xyz in lifted.items() if xyz[2] > 0}
+    if not labels:
         return None
-    points = (points @ frame.camera.from_upright).astype(np.float32)
-    image = _cropped(range_image(frame.depth, frame.camera), points[known].mean(axis=0))
-    scene = Scene(image, points, known, np.eye(3), 1.0, "scan")
-    return Scan(scene, in_3d, subject, fingerprint(frame.depth))
+    image = _cropped(*camera.upright(z_mm), np.mean(list(labels.values()), axis=0))
+    nothing = np.empty(0)
+    scene = Scene(image, nothing, nothing, nothing, np.eye(3), 1.0, "scan")
+    scan = Scan(scene, labels, in_pixels, labelled.subject, camera.sensor, fingerprint(frame.depth))
+    return scan._replace(scene=scan.with_points(LANDMARKS))
 
 
 def posed(scenes: Sequence[Scene], mean_points: np.ndarray) -> list[Scene]:
@@ -72,22 +80,22 @@ def split_by_subject(
     return [s for s in scans if s.subject not in held], [s for s in scans if s.subject in held]
 
 
-def _lifted(uv: np.ndarray, depth: np.ndarray, camera: Camera) -> np.ndarray:
+def _lifted(uv: np.ndarray, z_mm: np.ndarray, camera: Camera) -> np.ndarray:
     """The point (3,) on the surface at `uv`, looking further out if that is in a hole."""
     column, row = np.round(uv).astype(int)
     for reach in (1, 4, 10):
-        near = depth[max(row - reach, 0) : max(row + reach + 1, 0)]
+        near = z_mm[max(row - reach, 0) : max(row + reach + 1, 0)]
         near = near[:, max(column - reach, 0) : max(column + reach + 1, 0)]
-        if (valid := near[np.isfinite(near) & (near > 0)]).size:
-            return camera.unproject(uv, np.median(valid) * camera.depth_unit_mm, depth.shape)
+        if (valid := near[np.isfinite(near)]).size:
+            return camera.unproject(uv, np.median(valid), z_mm.shape)
     return np.full(3, np.nan)
 
 
-def _cropped(image: RangeImage, centre_mm: np.ndarray) -> RangeImage:
-    focal = np.array([image.fx, image.fy]) / centre_mm[2]
-    corners = (centre_mm[:2] + np.array([[-_HALF_CROP_MM], [_HALF_CROP_MM]])) * focal
-    (left, top), (right, bottom) = (
-        np.maximum(np.add(corners, (image.cx, image.cy)), 0).astype(int).tolist()
-    )
-    camera = Camera(image.fx, image.fy, image.cx - left, image.cy - top, image.unit_mm)
-    return range_image(image.depth[top:bottom, left:right].copy(), camera)
+def _cropped(z_mm: np.ndarray, camera: Camera, centre_mm: np.ndarray) -> RangeImage:
+    """What lies around `centre_mm` in `z_mm` (h, w), which an upright pinhole `camera` saw."""
+    corners_mm = centre_mm + np.outer((-1, 1), (_HALF_CROP_MM, _HALF_CROP_MM, 0))
+    corners = camera.project(corners_mm, z_mm.shape)
+    (left, top), (right, bottom) = np.maximum(corners, 0).astype(int).tolist()
+    cx, cy = camera.centre(z_mm.shape)
+    camera = replace(camera, cx=cx - left, cy=cy - top, radial=False)
+    return compact_image(z_mm[top:bottom, left:right], camera)

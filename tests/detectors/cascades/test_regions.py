@@ -1,17 +1,23 @@
 import math
 
+import numpy as np
 import pytest
 
-from depthmark.detectors.cascades.model import PAIRS
+from depthmark.detectors.cascades.model import PAIRS, PAPER_LANDMARKS
 from depthmark.detectors.cascades.regions import (
     EYE_BAND,
     MOUTH_BAND,
     NOSE_BOX,
     SLACK_MM,
-    sub_region,
 )
+from depthmark.detectors.cascades.regions import sub_region as sub_region_of_row
 
 X_MM = {"pupil_right": -30, "pupil_left": 34, "alare_right": -16, "alare_left": 20}
+
+
+def sub_region(pair, side, found_x):
+    known = np.array([found_x.get(name, np.nan) for name in PAPER_LANDMARKS])
+    return sub_region_of_row(PAPER_LANDMARKS.index(f"{pair}_{side}"), known)
 
 
 def found(*names):

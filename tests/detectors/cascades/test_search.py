@@ -17,6 +17,7 @@ from depthmark.detectors.cascades import (
 from depthmark.detectors.cascades.model import PAPER_LANDMARKS
 from depthmark.detectors.model import shipped_model
 from depthmark.detectors.range_image import RangeImage, range_image
+from depthmark.tools.simulation.scenes import compact_image
 from depthmark.tools.simulation.sensors import STEREO
 from depthmark.tools.training.cascades.rough import rough_surface
 from tests.scenes import shot, sitter
@@ -31,7 +32,7 @@ def view(*sitters, **options):
     """An image, and the paper's points (11, 3) on each face in it."""
     depth, camera, truths = shot(*sitters, **options)
     points = [np.array([truth[name] for name in PAPER_LANDMARKS]) for truth in truths]
-    return range_image(depth, camera), *points
+    return compact_image(depth, camera), *points
 
 
 def misses_mm(found, truth):

@@ -1,21 +1,18 @@
 import numpy as np
-import pytest
+from autograd import grad
 
-from depthmark.detectors.fit.network import Layer
-from depthmark.tools.training.fit.optimiser import Soap, activations, gradients, random_layers
+from depthmark.detectors.fit.network import Layer, Network, run_network, widths
+from depthmark.tools.training.fit.loss import outputs_of
+from depthmark.tools.training.fit.optimiser import Soap, random_layers
 
 
-def test_gradients_match_finite_differences():
+def test_the_detectors_network_is_the_one_that_was_trained():
     rng = np.random.default_rng(0)
-    layers = tuple(Layer(w.astype(float), b + 0.1) for w, b in random_layers(3, [4, 5, 6, 2], rng))
-    features, slope = rng.normal(size=(7, 3, 4)), rng.normal(size=(7, 2))
-    before = activations(layers, features)
-    for layer, gradient in zip(layers, gradients(layers, before, slope), strict=True):
-        nudge = 1e-7 * rng.normal(size=layer.weights.shape)
-        layer.weights[:] += nudge
-        change = ((activations(layers, features)[-1] - before[-1]) * slope).sum()
-        layer.weights[:] -= nudge
-        assert change == pytest.approx((gradient.weights * nudge).sum(), rel=1e-3)
+    layers = tuple(Layer(w, b + 0.1) for w, b in random_layers(3, [9, 24, 70, 33, 5], rng))
+    features = rng.standard_normal((1, 3, 9), np.float32) * (rng.random((3, 9)) < 0.7)
+    values = np.resize(features, sum(widths(layers)))
+    run_network(Network.of(layers), values)
+    np.testing.assert_allclose(values[-5:], outputs_of(layers, features)[0], atol=1e-4)
 
 
 def test_the_optimiser_learns_a_small_difference_between_correlated_inputs():
@@ -24,9 +21,8 @@ def test_the_optimiser_learns_a_small_difference_between_correlated_inputs():
     wanted = 5 * (features[:, :, 0] - features[:, :, 1])
     layers = random_layers(1, [8, 16, 16, 1], rng)
     optimisers = [Soap(layer) for layer in layers]
+    slopes = grad(lambda plain: ((outputs_of(plain, features) - wanted) ** 2).mean())
     for step in range(300):
-        values = activations(layers, features)
-        slopes = gradients(layers, values, (values[-1] - wanted) / 256)
-        for optimiser, gradient in zip(optimisers, slopes, strict=True):
-            optimiser.follow((gradient,), 0.02 * (1 - step / 300))
-    assert np.std(values[-1] - wanted) < 0.05 * wanted.std()
+        for optimiser, slope in zip(optimisers, slopes(list(map(tuple, layers))), strict=True):
+            optimiser.follow((Layer(*slope),), 0.02 * (1 - step / 300))
+    assert np.std(outputs_of(layers, features) - wanted) < 0.05 * wanted.std()

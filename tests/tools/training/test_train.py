@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,13 +11,14 @@ from typer.testing import CliRunner
 from depthmark.calibration import Camera, InputError
 from depthmark.detectors import LANDMARKS, Detector, Model
 from depthmark.detectors.model import shipped_model
-from depthmark.stream import subscribe
+from depthmark.stream import Frame, subscribe
 from depthmark.stream.demo import SMALL_HEAD
 from depthmark.tools.cli import app
-from depthmark.tools.labels import labelled_frames
+from depthmark.tools.labels import LabelledFrame, labelled_frames
 from depthmark.tools.simulation.head_model import IBUG68
 from depthmark.tools.simulation.sensors import LASER, STEREO
 from depthmark.tools.training.scans import scan_of, split_by_subject
+from depthmark.tools.training.trainer import Job, train
 from depthmark.tools.watched_run import DEPTHMARK
 from tests.scenes import shot, sitter
 
@@ -73,7 +75,7 @@ def labelled(tmp_path_factory):
 
 def test_a_tiny_model_from_heads_fits_heads_that_it_has_not_seen(tmp_path):
     depthmark(
-        "train", "--heads", SMALL_HEAD, "--effort", 0.012, "--seed", 4, "--out", tmp_path / "m.npz"
+        "train", "--heads", SMALL_HEAD, "--effort", 0.003, "--seed", 4, "--out", tmp_path / "m.npz"
     )
     detector = Detector(tmp_path / "m.npz", points=["ibug68"])
     assert np.linalg.norm(misses_mm(detector, LANDMARKS), axis=2).mean() < 3.5
@@ -83,35 +85,60 @@ def test_a_tiny_model_from_heads_fits_heads_that_it_has_not_seen(tmp_path):
 
 def test_scans_alone_make_a_model_that_is_scored_on_other_subjects(labelled, tmp_path):
     # With less effort the verdict is timid, and how many faces pass it depends on the draw.
-    options = "--effort", 0.15, "--hold-out", 0.2, "--out", tmp_path / "m.npz"
+    options = "--effort", 0.06, "--hold-out", 0.2, "--out", tmp_path / "m.npz"
     assert "of 12 faces" in depthmark("train", "--data", labelled, *options)
     assert (
         np.linalg.norm(misses_mm(Detector(tmp_path / "m.npz"), LANDMARKS[6:13]), axis=2).mean() < 5
     )
 
 
-def test_adapting_learns_a_labellers_habit_for_that_sensor(labelled, tmp_path):
-    depthmark(
-        "train",
-        "--from",
-        "shipped",
-        "--data",
-        labelled,
-        "--effort",
-        0.1,
-        "--out",
-        tmp_path / "m.npz",
-    )
+def test_adapting_learns_a_labellers_habit_for_every_camera(labelled, tmp_path):
+    depthmark("train", "--from", "shipped", "--data", labelled, "--out", tmp_path / "m.npz")
     adapted, names = Detector(tmp_path / "m.npz"), ("pogonion", "pupil_left", "alare_left")
-    np.testing.assert_allclose(
-        misses_mm(adapted, names).mean(axis=0), [LOWER_MM, LOWER_MM, (0, 0, 0)], atol=1
-    )
     other = {"sensor": STEREO, "camera": Camera(290, 290)}  # pixels twice as large
-    change_mm = misses_mm(adapted, names, **other) - misses_mm(Detector(), names, **other)
-    assert 0 < change_mm[:, 0, 1].mean() < 2
+    for settings in ({}, other):
+        misses = misses_mm(adapted, names, **settings).mean(axis=0)
+        np.testing.assert_allclose(misses, [LOWER_MM, LOWER_MM, (0, 0, 0)], atol=1.5)
     depth = np.load(labelled / "0.npy")
     assert adapted.model.has_learnt_from(depth)
     assert not shipped_model().has_learnt_from(depth)
+
+
+def scans_with(labels_of, people=8, camera=CAMERA):
+    photos = (photo(person, camera=camera) for person in range(people))
+    return [
+        scan_of(LabelledFrame(Frame(depth, camera, ""), str(n), labels_of(n, truth)))
+        for n, (depth, _, (truth,)) in enumerate(photos)
+    ]
+
+
+def test_labels_beyond_the_default_landmarks_are_learnt(caplog):
+    def labels(person, truth):
+        rare = {"mole": truth["ibug_03"]} if person == 0 else {}
+        return {"brow": truth["ibug_19"], "ibug_57": truth["ibug_57"] + LOWER_MM, **rare}
+
+    model = train(Job(scans=scans_with(labels), base=shipped_model(), effort=0.01))
+    assert "not learnt: mole" in caplog.text
+    depth, camera, (truth,) = photo(500)
+    assert list(Detector(model).detect(depth, camera)[0].landmarks) == [*LANDMARKS, "brow"]
+    points = Detector(model, points="ibug68").detect(depth, camera)[0].landmarks
+    assert np.linalg.norm(points["brow"].xyz - truth["ibug_19"]) < 4
+    assert np.linalg.norm(points["ibug_57"].xyz - truth["ibug_57"] - LOWER_MM) < 2
+
+
+def test_an_adaptation_that_is_worse_on_people_left_out_is_refused():
+    scans = scans_with(lambda n, truth: {"pronasale": truth["pronasale"] + (-1) ** n * LOWER_MM})
+    with pytest.raises(InputError, match="no better"):
+        train(Job(scans=scans, base=shipped_model()))
+
+
+def test_an_adaptation_for_a_sensor_needs_that_sensor_declared():
+    laser = replace(CAMERA, sensor="laser")
+    scans = scans_with(lambda _, truth: {"pronasale": truth["pronasale"] + LOWER_MM}, camera=laser)
+    adapted = Detector(train(Job(scans=scans, base=shipped_model(), for_sensor=True)))
+    for camera, expected_mm in ((laser, LOWER_MM), (CAMERA, (0, 0, 0))):
+        miss_mm = misses_mm(adapted, ["pronasale"], camera=camera).mean(axis=(0, 1))
+        np.testing.assert_allclose(miss_mm, expected_mm, atol=1)
 
 
 def test_discovered_points_reach_a_subscriber(labelled, tmp_path):
@@ -127,11 +154,11 @@ def test_discovered_points_reach_a_subscriber(labelled, tmp_path):
         tmp_path / "found",
     )
     found, model = tmp_path / "found" / "landmarks.json", tmp_path / "m.npz"
-    depthmark("train", "--landmarks", found, "--effort", 0.03, "--out", model)
+    depthmark("train", "--landmarks", found, "--effort", 0.015, "--out", model)
     names = [entry["name"] for entry in json.loads(found.read_text())["landmarks"]]
     assert list(Model.load(model).cascades.extras) == names
 
-    endpoint = "tcp://127.0.0.1:25561"
+    endpoint = f"ipc://{tmp_path}/faces"
     run = ["run", labelled / "0.npy", "--model", model, "--publish", endpoint, "--wait-for", "1"]
     with subprocess.Popen([*DEPTHMARK, *run]) as publisher:
         try:

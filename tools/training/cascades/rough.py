@@ -3,7 +3,8 @@
 import numpy as np
 
 from depthmark.calibration import Camera
-from depthmark.detectors.range_image import RangeImage, range_image
+from depthmark.detectors.range_image import RangeImage
+from depthmark.tools.simulation.scenes import compact_image
 from depthmark.tools.simulation.surface import noise_field, patches
 
 _SHAPE = (176, 176)
@@ -24,10 +25,10 @@ def rough_surface(rng: np.random.Generator) -> RangeImage:
         depth_mm = np.where(inside, plane_mm if rng.random() < 0.75 or not number else 0, depth_mm)
 
     valid = depth_mm > 0
-    for grain_mm, roughest_mm in ((rng.uniform(2, 7), 20), (rng.uniform(6, 25), 12)):
+    for grain_mm, roughest_mm in ((rng.uniform(2, 10), 20), (rng.uniform(6, 25), 12)):
         noise_mm = np.exp(rng.uniform(np.log(0.7), np.log(roughest_mm)))
-        depth_mm += noise_mm * noise_field(_SHAPE, grain_mm / pixel_mm, rng)
+        depth_mm += noise_mm * noise_field(_SHAPE, grain_mm / pixel_mm, rng, rng.uniform(1, 2))
     if rng.random() < 0.6:
         valid &= ~patches(_SHAPE, rng.uniform(3, 30) / pixel_mm, rng.uniform(0, 0.7), rng)
     focal = _DISTANCE_MM / pixel_mm
-    return range_image(np.where(valid, depth_mm, 0), Camera(focal, focal))
+    return compact_image(np.where(valid, depth_mm, 0), Camera(focal, focal))

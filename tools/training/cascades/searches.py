@@ -16,7 +16,7 @@ from depthmark.detectors.cascades.landmarks import face_patches, region_patch
 from depthmark.detectors.cascades.noses import HEAD_STEP_MM, gate_places, nose_bulges, nose_patches
 from depthmark.detectors.cascades.regions import STATIC_REGIONS
 from depthmark.detectors.face import PRONASALE
-from depthmark.detectors.range_image import RangeImage
+from depthmark.detectors.range_image import RangeImage, read_only
 from depthmark.tools.simulation.scenes import Scene
 from depthmark.tools.training.cascades.mining import Look
 from depthmark.tools.training.cascades.rough import rough_surface
@@ -161,7 +161,7 @@ def knows(scene: Scene, row: int) -> bool:
 
 
 def _shows(scene: Scene, row: int) -> bool:
-    return bool(scene.visible[row]) and knows(scene, row)
+    return bool(scene.visible[row] and not scene.covered[row]) and knows(scene, row)
 
 
 def _shows_face(scene: Scene) -> bool:
@@ -235,6 +235,4 @@ def _disturbed(
 
 
 def _with_depth(image: RangeImage, depth: np.ndarray) -> RangeImage:
-    pixels = depth.copy()
-    pixels.flags.writeable = False
-    return image._replace(depth=pixels)
+    return image._replace(depth=read_only(depth.copy()))

@@ -10,9 +10,11 @@ from numba.typed import List
 from depthmark.detectors import LANDMARKS
 from depthmark.detectors.compiled import kernel
 from depthmark.detectors.face import PRONASALE
+from depthmark.detectors.fit.outputs import POSE_STEP, outputs_for
 from depthmark.detectors.fit.probes import PATCH_FEATURES, Patches, read_features
 from depthmark.detectors.fit.shape import LEVER_MM, Shape
 from depthmark.detectors.fit.stage import Fit
+from depthmark.detectors.proportions import Proportions
 from depthmark.detectors.range_image import RangeImage
 from depthmark.tools.simulation.scenes import Scene
 from depthmark.tools.training.fit.shapes import Shapes
@@ -30,12 +32,14 @@ Fitter = Callable[[RangeImage, Shape], Fit]
 class Examples:
     """k examples, with their `truth` (NaN points where there is no face) and current `shapes`.
 
-    Example i shows `pictures[shown[i]]` through `lenses[i]`, the rest of a RangeImage's fields.
+    Example i shows `pictures[shown[i]]` through `lenses[i]`: a RangeImage's intrinsics and unit,
+    then its sensor. `covered` (k, n) marks the points that something lies on or before.
     """
 
     pictures: List
     shown: np.ndarray
     lenses: np.ndarray
+    covered: np.ndarray
     truth: Shapes
     shapes: Shapes
 
@@ -43,7 +47,7 @@ class Examples:
         return len(self.shown)
 
     def __getitem__(self, chosen: np.ndarray | slice) -> "Examples":
-        parts = (self.shown, self.lenses, self.truth, self.shapes)
+        parts = (self.shown, self.lenses, self.covered, self.truth, self.shapes)
         return Examples(self.pictures, *(part[chosen] for part in parts))  # type: ignore[arg-type]
 
     def __add__(self, other: "Examples") -> "Examples":
@@ -52,6 +56,7 @@ class Examples:
             self.pictures,
             np.concatenate([self.shown, other.shown]),
             np.concatenate([self.lenses, other.lenses]),
+            np.concatenate([self.covered, other.covered]),
             self.truth + other.truth,
             self.shapes + other.shapes,
         )
@@ -60,14 +65,19 @@ class Examples:
         return replace(self, shapes=shapes)
 
     def images(self) -> Iterator[RangeImage]:
-        for shown, lens in zip(self.shown.tolist(), self.lenses.tolist(), strict=True):
-            yield RangeImage(self.pictures[shown], *lens)
+        for shown, (fx, fy, cx, cy, unit_mm, sensor) in zip(
+            self.shown.tolist(), self.lenses.tolist(), strict=True
+        ):
+            yield RangeImage(self.pictures[shown], fx, fy, cx, cy, unit_mm, sensor=int(sensor))
 
     def features(self, patches: Patches) -> np.ndarray:
         """Each example's `Patches.features` (k, g + 1, PATCH_FEATURES)."""
         features = np.empty((len(self), len(patches.anchors) + 1, PATCH_FEATURES), np.float32)
-        rows, axes, points = features.reshape(len(self), -1), self.shapes.axes, self.shapes.points
-        _read_each(self.pictures, self.shown, self.lenses, patches[:], axes, points, rows)
+        seen, shapes = (
+            (self.pictures, self.shown, self.lenses),
+            (self.shapes.axes, self.shapes.points),
+        )
+        _read_each(next(self[:1].images()), seen, patches, shapes, features.reshape(len(self), -1))
         return features
 
     def fits(self, stage: Fitter) -> Iterator[Fit]:
@@ -92,18 +102,17 @@ class Examples:
 
 @kernel
 def _read_each(
-    pictures: List,
-    shown: np.ndarray,
-    lenses: np.ndarray,
-    patches: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray],
-    axes: np.ndarray,
-    points: np.ndarray,
+    like: RangeImage,
+    seen: tuple[List, np.ndarray, np.ndarray],
+    patches: Patches,
+    shapes: tuple[np.ndarray, np.ndarray],
     features: np.ndarray,
 ) -> None:
+    (pictures, shown, lenses), (axes, points) = seen, shapes
     for i in range(len(shown)):
-        fx, fy, cx, cy, unit_mm = lenses[i]
-        one = axes[i], points[i], features[i]
-        read_features(pictures[shown[i]], fx, fy, cx, cy, unit_mm, *(patches + one))
+        fx, fy, cx, cy, unit_mm, _ = lenses[i]
+        image = RangeImage(pictures[shown[i]], fx, fy, cx, cy, unit_mm, *like[6:])
+        read_features(image, patches, Shape(axes[i], points[i]), features[i])
 
 
 def views(
@@ -114,21 +123,47 @@ def views(
     Only the intrinsics change, so a view costs no pixels. Every other view is mirrored, unless
     there are `further` rows of the scenes' points to keep, whose twins are not known.
     """
-    shown = np.repeat(np.arange(len(scenes)), each)
+    shown, rows = np.repeat(np.arange(len(scenes)), each), [*range(len(LANDMARKS)), *further]
+    lenses = np.array([(*scene.image[1:6], scene.image.sensor) for scene in scenes])[shown]
+    axes = np.array([scene.rotation * scene.size for scene in scenes], np.float32)[shown]
+    points = np.array([scene.points[rows] for scene in scenes], np.float32)[shown]
+    covered = np.array([scene.covered[rows] for scene in scenes])[shown]
     mirrored = (np.arange(len(shown)) % each % 2 == 1) & (not further)
-    mirror = np.where(mirrored[:, None], (-1, 1, 1), 1)
+    for each_point in (points, covered):
+        each_point[mirrored, : len(LANDMARKS)] = each_point[mirrored][:, MIRRORED]
+    truth, pictures = Shapes(axes, points), List(scene.image.depth for scene in scenes)
     stretch = np.exp(rng.normal(0, 0.025, (len(shown), 1)) + rng.normal(0, 0.012, (len(shown), 3)))
-    lenses = np.array([scene.image[1:] for scene in scenes])[shown]
-    lenses[:, :2] *= stretch[:, 2:] / (stretch * mirror)[:, :2]
+    stretch[mirrored, 0] *= -1
+    return _stretched(Examples(pictures, shown, lenses, covered, truth, truth), stretch)
+
+
+def _stretched(examples: Examples, stretch: np.ndarray) -> Examples:
+    """Each scene scaled by its `stretch` (k, 3) along the camera's axes, and its truth too."""
+    lenses, mirror = examples.lenses.copy(), np.sign(stretch)
+    lenses[:, :2] *= stretch[:, 2:] / stretch[:, :2]
     lenses[:, 4] *= stretch[:, 2]
-    axes = np.array([scene.rotation * scene.size for scene in scenes])[shown]
-    axes *= mirror[:, :, None] * mirror[:, None] * stretch.mean(axis=1)[:, None, None]
-    rows = [*range(len(LANDMARKS)), *further]
-    points = np.array([scene.points[rows] for scene in scenes])[shown]
-    points[mirrored, : len(LANDMARKS)] = points[mirrored][:, MIRRORED]
-    points *= (stretch * mirror)[:, None]
+    growth = mirror[:, :, None] * mirror[:, None] * np.abs(stretch).mean(axis=1)[:, None, None]
+    axes, points = examples.truth.axes * growth, examples.truth.points * stretch[:, None]
     truth = Shapes(axes.astype(np.float32), np.ascontiguousarray(points, np.float32))
-    return Examples(List(scene.image.depth for scene in scenes), shown, lenses, truth, truth)
+    return replace(examples, lenses=lenses, truth=truth, shapes=truth)
+
+
+def impossible(faces: Examples, mean_points: np.ndarray, rng: np.random.Generator) -> Examples:
+    """`faces` under a wrong depth unit or focal length, where that makes them plainly no person's.
+
+    They start near their noses, and count as no face.
+    """
+    factors = np.exp(rng.uniform(0.2, 0.9, len(faces)) * rng.choice((-1, 1), len(faces)))
+    depths = np.where(rng.random(len(faces)) < 0.4, factors, 1)
+    wrong = _stretched(faces, np.column_stack([factors, factors, depths]))
+    chosen = []
+    for true, factor, depth in zip(faces.truth, factors.tolist(), depths.tolist(), strict=True):
+        span_mm, relief = Proportions.of(true.points.tolist(), true.axes[:, 2].tolist())
+        # Nine tenths of the mistake must be enough, since the fit cannot measure more finely.
+        seeming = Proportions(span_mm * factor**0.9, relief * (depth / factor) ** 0.9)
+        chosen.append(not seeming.human)
+    started = near_noses(wrong[np.array(chosen, bool)], mean_points, rng)
+    return replace(started, truth=Shapes(started.truth.axes, started.truth.points * np.nan))
 
 
 def near_noses(examples: Examples, mean_points: np.ndarray, rng: np.random.Generator) -> Examples:
@@ -155,7 +190,7 @@ def on_bumps(examples: Examples, mean_points: np.ndarray, rng: np.random.Generat
     examples = replace(examples, lenses=lenses)
     bumps_mm = np.array([_random_bump_mm(image, rng) for image in examples.images()])
     kept = np.isfinite(bumps_mm[:, 2])
-    rolls_mm = np.zeros((kept.sum(), 4 + mean_points.size), np.float32)
+    rolls_mm = np.zeros((kept.sum(), outputs_for(len(mean_points)).step.stop), np.float32)
     rolls_mm[:, 2] = rng.uniform(-np.pi, np.pi, kept.sum()) * LEVER_MM * empty[kept]
     upright = Shapes.facing_camera(bumps_mm[kept], mean_points)
     return examples[kept].at(upright.moved(rolls_mm))
@@ -176,8 +211,9 @@ def _random_bump_mm(image: RangeImage, rng: np.random.Generator) -> tuple[float,
 def jittered(shapes: Shapes, jitter_mm: float, rng: np.random.Generator) -> Shapes:
     """Each shape turned, scaled, shifted and bent, by `jitter_mm` on average."""
     count, points = shapes.points.shape[:2]
-    steps_mm = rng.standard_normal((count, 4 + 3 * points), np.float32)
-    steps_mm[:, 3] *= 0.6
-    steps_mm[:, 4:] = 0.7 * steps_mm[:, 4:] + np.tile(rng.normal(0, 0.7, (count, 3)), points)
+    steps_mm = rng.standard_normal((count, outputs_for(points).step.stop), np.float32)
+    growth_mm, shifts_mm = steps_mm[:, POSE_STEP - 1], steps_mm[:, POSE_STEP:]
+    growth_mm *= 0.6
+    shifts_mm[:] = 0.7 * (shifts_mm + np.tile(rng.standard_normal((count, 3)), points))
     steps_mm *= rng.exponential(jitter_mm, (count, 1))
     return shapes.moved(steps_mm)

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 from scipy import ndimage
-from scipy.spatial.distance import cdist
 
 from depthmark.calibration import Camera
 from depthmark.detectors import LANDMARKS
 from depthmark.detectors.fit.probes import PATCH_SIDE, PROBES, Patches
 from depthmark.stream.surfaces.render import render_mesh
+from depthmark.tools.discovery.surface import spread_evenly
 from depthmark.tools.simulation.head_model import HeadModel
 
 _DEEPEST_MM = 85  # behind the nose tip; further back, the head is too steep to see from the front
@@ -34,7 +34,7 @@ class Recipe:
     It learns to fit starts that are up to `reach_mm` off, in steps of about `step_mm`, and to say
     whether it ended within `tolerance_mm`. `widths` are those of a patch's and the later layers.
     `negative_share` of each batch shows no face, and the `hard_share` of those that fool it most go
-    on to the next stage.
+    on to the next stage. Its `batches` are shared among `rounds` of new scenes.
     """
 
     spots: list[Spot]
@@ -44,6 +44,7 @@ class Recipe:
     tolerance_mm: float
     jitter_mm: float
     batches: int
+    rounds: int = 1
     negative_share: float = 0
     hard_share: float = 1
     mines: bool = False  # its own hard negatives as it learns, since its verdict decides
@@ -80,7 +81,8 @@ _OUTLINE = [
 _CONTEXT = [
     *_pair("pupil", 6, 5, x=2, y=-20),
     *_pair("alare", 7, 5, x=26, y=4),
-    Spot("pogonion", 5, 5),
+    Spot("pogonion", 6, 5, (-20, 0)),
+    Spot("pogonion", 6, 5, (20, 0)),
 ]
 _FEATURES = [
     *_pair("exocanthion", 3.5, 3.5),
@@ -91,7 +93,9 @@ _FEATURES = [
     Spot("subnasale", 4, 4, (0, 18)),
 ]
 _DETAILS = [
-    *(s for name in ("exocanthion", "endocanthion", "cheilion") for s in _pair(name, 1.9, 2.2)),
+    *_pair("exocanthion", 2.1, 2.2, x=-3),
+    *_pair("endocanthion", 1.9, 2.2),
+    *_pair("cheilion", 1.9, 2.2),
     *_pair("pupil", 2, 2.2),
     *_pair("alare", 2, 3),
     Spot("pronasale", 2.6, 2.5),
@@ -102,22 +106,24 @@ _DETAILS = [
     *_pair("cheilion", 4.5, 4),
 ]
 
-GLANCE = Recipe(
-    _tiles(7.5, 22, -5), widths=(32, 128, 96), step_mm=12, reach_mm=60, tolerance_mm=22,
-    jitter_mm=3, batches=4000, negative_share=0.35, hard_share=0.35, rigid=True, flat=True,
-)  # fmt: skip
-POSE = Recipe(
-    _OUTLINE, widths=(32, 192, 128), step_mm=5, reach_mm=35, tolerance_mm=12,
-    jitter_mm=2, batches=8000, negative_share=0.3, hard_share=0.4, mines=True, rigid=True,
-)  # fmt: skip
-SHAPE = Recipe(
-    _FEATURES + _CONTEXT, widths=(32, 192, 128), step_mm=2, reach_mm=18, tolerance_mm=10,
-    jitter_mm=1, batches=4500, negative_share=0.06,
-)  # fmt: skip
-DETAIL = Recipe(
-    _DETAILS + _CONTEXT, widths=(32, 224, 160), step_mm=1, reach_mm=14, tolerance_mm=10,
-    jitter_mm=0.6, batches=7000, negative_share=0.14, mines=True,
-)  # fmt: skip
+RECIPES = {
+    "glance": Recipe(
+        _tiles(7.5, 22, -5), widths=(32, 128, 96), step_mm=12, reach_mm=60, tolerance_mm=22,
+        jitter_mm=3, batches=20_000, negative_share=0.35, hard_share=0.35, rigid=True, flat=True,
+    ),
+    "pose": Recipe(
+        _OUTLINE, widths=(32, 192, 128), step_mm=5, reach_mm=35, tolerance_mm=12, jitter_mm=2,
+        batches=36_000, rounds=2, negative_share=0.3, hard_share=0.4, mines=True, rigid=True,
+    ),
+    "shape": Recipe(
+        _FEATURES + _CONTEXT, widths=(32, 224, 128), step_mm=2, reach_mm=18, tolerance_mm=10,
+        jitter_mm=1, batches=26_000, rounds=2, negative_share=0.03,
+    ),
+    "detail": Recipe(
+        _DETAILS + _CONTEXT, widths=(32, 256, 160), step_mm=1, reach_mm=14, tolerance_mm=10,
+        jitter_mm=0.6, batches=48_000, rounds=4, negative_share=0.14, mines=True,
+    ),
+}  # fmt: skip
 
 
 def point_set_recipe(face: "MeanFace") -> Recipe:
@@ -125,13 +131,17 @@ def point_set_recipe(face: "MeanFace") -> Recipe:
     rows = [
         row for row in range(len(LANDMARKS), len(face.names)) if face.points[row, 2] < _DEEPEST_MM
     ]
-    chosen = rows[:1]
-    while len(chosen) < min(len(rows), 14):
-        chosen.append(rows[cdist(face.points[rows], face.points[chosen]).min(axis=1).argmax()])
-    spots = [Spot(face.names[row], 3.2, 3.5) for row in chosen]
+    chosen = spread_evenly(face.points[rows], 14) if rows else ()
+    spots = [Spot(face.names[rows[number]], 3.2, 3.5) for number in chosen]
     spots += [*_pair("pupil", 3.5, 3.5), Spot("subnasale", 4, 4, (0, 22)), *_CONTEXT]
     return replace(
-        DETAIL, spots=spots, widths=(24, 160, 128), batches=1200, negative_share=0, mines=False
+        RECIPES["detail"],
+        spots=spots,
+        widths=(32, 160, 128),
+        batches=4000,
+        rounds=1,
+        negative_share=0,
+        mines=False,
     )
 
 

@@ -1,14 +1,14 @@
-"""Gradients of a stage's network, and the optimiser that follows them."""
+"""The optimiser that follows the gradients of a stage's network."""
 
 from functools import reduce
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
 import numpy as np
 
-from depthmark.detectors.fit.network import Layer, run_network, widths
+from depthmark.detectors.fit.network import Layer
 
 _MOMENTUM, _SQUARE_MOMENTUM, _COVARIANCE_MOMENTUM = 0.9, 0.99, 0.97
-_WEIGHT_DECAY = 0.25
+_WEIGHT_DECAY = 0.1
 
 
 def random_layers(groups: int, sizes: list[int], rng: np.random.Generator) -> tuple[Layer, ...]:
@@ -21,32 +21,6 @@ def random_layers(groups: int, sizes: list[int], rng: np.random.Generator) -> tu
     ]
     layers[-1].weights[:] *= 0.1
     return tuple(layers)
-
-
-def activations(layers: tuple[Layer, ...], features: np.ndarray) -> list[np.ndarray]:
-    """Every layer's input (k, width), then the output, for `features` (k, groups, inputs)."""
-    *starts, end = accumulate(widths(layers))
-    values = np.empty((len(features), end), features.dtype)
-    values[:, : starts[0]] = features.reshape(len(features), -1)
-    weights, biases = zip(*layers, strict=True)
-    run_network(weights, biases, values)
-    return np.split(values, starts, axis=1)
-
-
-def gradients(
-    layers: tuple[Layer, ...], values: list[np.ndarray], slope: np.ndarray
-) -> list[Layer]:
-    """Back-propagate the loss's gradient, `slope` (k, outputs), through the `activations`."""
-    count, result = len(slope), []
-    for depth in reversed(range(len(layers))):
-        weights = layers[depth].weights
-        inputs = values[depth].reshape(count, len(weights), -1).transpose(1, 2, 0)
-        grouped = slope.reshape(count, len(weights), -1).swapaxes(0, 1)
-        result.append(Layer(inputs @ grouped, slope.sum(axis=0)))
-        if depth:
-            slope = (grouped @ weights.mT).swapaxes(0, 1).reshape(count, -1)
-            slope *= values[depth] > 0
-    return result[::-1]
 
 
 class _Adam:
