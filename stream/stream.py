@@ -1,5 +1,6 @@
 """What happens to each frame: it is searched for faces, published, recorded and shown."""
 
+import atexit
 import logging
 import time
 from contextlib import ExitStack
@@ -98,6 +99,7 @@ class Stream:
                 log.info("Waiting for %d to subscribe.", wait_for)
             self.publisher.wait_for_subscribers()
             self._resources = self._resources.pop_all()
+        atexit.register(self.close)  # or a recording would lose its end
 
     @property
     def endpoint(self) -> str:
@@ -132,6 +134,7 @@ class Stream:
     def close(self, error: BaseException | None = None) -> None:
         """End the stream, giving any `error` as the reason."""
         self._closed = True
+        atexit.unregister(self.close)
         self._resources.__exit__(type(error) if error else None, error, None)
 
     def __enter__(self) -> Self:

@@ -18,7 +18,7 @@ class Files:
     def events(self) -> Generator[Event, None, None]:
         if not self.name or not Path(self.name).exists():
             raise InputError(
-                f"{self.name}: no such file or folder. A SOURCE is one of those, "
+                f"{self.name}: no such file or folder. A SOURCE is one of those, a script, "
                 "realsense, realsense:SERIAL or demo"
             )
         paths = find_files([Path(self.name)])

@@ -72,21 +72,24 @@ class UserFrames:
 
     def frame(self, given: object) -> Frame:
         """`given` is (depth, camera), or a `Frame`, which keeps any number and times it has."""
-        match given:
-            case Frame():
-                frame = given
-            case (depth, Camera() as camera):
-                frame = Frame(np.asarray(depth), camera, self._source, self._count, time.time_ns())
-            case _:
-                parts = given if isinstance(given, tuple) else (given,)
-                kinds = ", ".join(type(part).__name__ for part in parts)
-                raise InputError(f"a frame is (depth, Camera) or a Frame, not ({kinds})")
-        if frame.depth.ndim != 2 or frame.depth.dtype.kind not in "uif" or not frame.depth.size:
-            found = f"{frame.depth.dtype}{frame.depth.shape}"
-            raise InputError(f"depth must be an (h, w) array of numbers, not {found}")
-        self._numbered |= frame is given and frame.index != 0
-        index = frame.index if self._numbered and frame is given else self._count
-        self._count += 1
-        if frame.index == index and frame.captured_ns is not None:
-            return frame
-        return replace(frame, index=index, captured_ns=frame.captured_ns or time.time_ns())
+        count, self._count = self._count, self._count + 1
+        if isinstance(given, Frame):
+            _check(given.depth)
+            self._numbered |= given.index != 0
+            index = given.index if self._numbered else count
+            if given.index == index and given.captured_ns is not None:
+                return given
+            return replace(given, index=index, captured_ns=given.captured_ns or time.time_ns())
+        parts = given if isinstance(given, tuple) else (given,)
+        if len(parts) != 2 or not isinstance(parts[1], Camera):
+            kinds = ", ".join(type(part).__name__ for part in parts)
+            raise InputError(f"a frame is (depth, Camera) or a Frame, not ({kinds})")
+        _check(depth := np.asarray(parts[0]))
+        return Frame(depth, parts[1], self._source, count, time.time_ns())
+
+
+def _check(depth: np.ndarray) -> None:
+    """Before it goes into shared memory, where an array of objects would be pointers."""
+    if depth.ndim != 2 or depth.dtype.kind not in "uif" or not depth.size:
+        found = f"{depth.dtype}{depth.shape}"
+        raise InputError(f"depth must be an (h, w) array of numbers, not {found}")

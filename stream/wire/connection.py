@@ -92,21 +92,17 @@ class Connection:
         """The next result, if there is one. In a `hurry`, do not wait for a backlog to clear."""
         try:
             self._receive()
-            self._watch_connection()
-            if not self._connected and not readable(self._socket):
-                self.inbox.cut_off()
             catching_up = self._fresh_s is not None and time.monotonic() < self._fresh_s
-            if catching_up and not hurry and not self.inbox.ended:
+            held = catching_up and not hurry and not self.inbox.ended
+            result = None if held else self.inbox.take(hurry)
+            if result is None:
+                self._watch_connection()
                 return None
-            result = self.inbox.take(hurry)
         except RecordError as error:
             raise RecordError(f"{self.endpoint}: {error}") from error
-        if result is None:
-            self._mend_connection()
-        else:
-            self._fresh_s = None
-            if result.replay:
-                self._show_progress()
+        self._fresh_s = None
+        if result.replay:
+            self._show_progress()
         return result
 
     def _receive(self) -> None:
@@ -114,10 +110,11 @@ class Connection:
         for _ in range(_QUEUE):
             if self.inbox.full or not readable(self._socket):
                 return
-            message, *more = self._socket.recv_multipart()
-            if more:
+            part = self._socket.recv(copy=False)  # quicker from cold than `recv_multipart`
+            if part.more:
+                self._socket.recv_multipart()
                 raise RecordError("malformed message: it has more than one part")
-            self.inbox.add(message)
+            self.inbox.add(part.bytes)
         # Our queue was full, so more old records wait in the system's buffers and the publisher's.
         self._fresh_s = self._fresh_s or time.monotonic() + _CATCH_UP_S
 
@@ -139,16 +136,17 @@ class Connection:
             elif self._refusal is None:
                 self._refusal = _HANDSHAKE_FAULTS[event]
                 log.warning("%s: cannot subscribe: %s.", self.endpoint, self._refusal)
+        if not self._connected and not readable(self._socket):
+            self.inbox.cut_off()
+        # ZeroMQ retries at once after a lost connection, but never after a broken protocol.
+        if self._hung_up_s is not None and time.monotonic() > self._hung_up_s + _RETRY_WITHIN_S:
+            self._start_again()
 
-    def _mend_connection(self) -> None:
-        """ZeroMQ retries at once after a lost connection, but never after a broken protocol."""
-        if self._hung_up_s is None or time.monotonic() < self._hung_up_s + _RETRY_WITHIN_S:
-            return
+    def _start_again(self) -> None:
         was_connected, self._connected, self._hung_up_s = self._connected, False, None
         self._socket.disconnect(self._address.address)
         self.connect()
         if was_connected:
             raise RecordError(
-                f"{self.endpoint}: a message is over the limit of {MAX_MESSAGE_BYTES:,} bytes, "
-                "or is not ZeroMQ's"
+                f"a message is over the limit of {MAX_MESSAGE_BYTES:,} bytes, or is not ZeroMQ's"
             )

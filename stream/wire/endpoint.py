@@ -52,6 +52,24 @@ class Endpoint:
         except ValueError:
             return False
 
+    def guarding_keys(
+        self, key: Path | None, allow: Path | None, insecure: bool
+    ) -> tuple[Path, Path] | None:
+        """The secret key to publish with and the folder of clients to admit, if any are needed."""
+        if key and allow:
+            return key, allow
+        if key or allow:
+            raise InputError(
+                "--key and --allow go together: our secret key, and the clients to admit"
+            )
+        if not (self.local or insecure):
+            raise InputError(
+                f"other machines can reach {self.address}, and faces are biometric data; pass "
+                "--key and --allow (see `depthmark keys --help`), or --insecure to let anybody "
+                "read them"
+            )
+        return (self.keys[0], self.keys[1].parent) if self.keys else None
+
     def connect(self, subscriber: zmq.Socket) -> None:
         subscriber.ipv6 = ":" in (self.host or "")
         try:

@@ -68,9 +68,7 @@ class Publisher:
         stall_s: float = STALL_S,
     ) -> None:
         addresses = publishing_endpoints(endpoint, group)
-        _check_privacy(addresses[0], key, allow, insecure)
-        if (own_keys := addresses[0].keys) and not key:
-            key, allow = own_keys[0], own_keys[1].parent
+        keys = addresses[0].guarding_keys(key, allow, insecure)
         self.stream = secrets.token_hex(6)
         self._replay, self._wait_for, self._stall_s = replay, wait_for, stall_s
         self._state: State = "starting"
@@ -84,14 +82,14 @@ class Publisher:
         self._lock = threading.Lock()  # the caller and the heartbeat share the socket
         self._closing = threading.Event()
         with ExitStack() as resources:
-            self._open(addresses, key, allow, resources)
+            self._open(addresses, keys, resources)
             self._resources = resources.pop_all()
         self._opened_s = time.monotonic()
         self._heartbeat = threading.Thread(target=self._beat, name="heartbeat", daemon=True)
         self._heartbeat.start()
 
     def _open(
-        self, addresses: list[Endpoint], key: Path | None, allow: Path | None, resources: ExitStack
+        self, addresses: list[Endpoint], keys: tuple[Path, Path] | None, resources: ExitStack
     ) -> None:
         context = zmq.Context()
         resources.callback(context.term)
@@ -102,10 +100,10 @@ class Publisher:
         socket.sndtimeo = round(_TICK_S * 1000)
         socket.maxmsgsize = _MAX_INCOMING_BYTES
         socket.xpub_nodrop = self._replay
-        if key and allow:
+        if keys:
             from depthmark.stream.wire.keys import admit
 
-            admit(socket, key, allow)
+            admit(socket, *keys)
         self._subscribers = Subscribers(socket)
         resources.callback(self._subscribers.close)
         for address in addresses:
@@ -138,7 +136,8 @@ class Publisher:
                 self._announce("running")
             result.stream, result.seq, result.replay = self.stream, self._count, self._replay
             result.camera, result.published_ns = self._camera, time.time_ns()
-            self._send(pack(FACES_TOPIC, result.to_map(triangles=False)))
+            if self._replay or self._subscribers.connected:  # packing is a fifth of a frame's work
+                self._send(pack(FACES_TOPIC, result.to_map(triangles=False)))
             self._count += 1
             self._dropped += result.dropped
             self._sent_s.append(time.monotonic())
@@ -279,13 +278,3 @@ class Publisher:
         finally:
             if self._replay:
                 self._socket.sndhwm = _REPLAY_QUEUE
-
-
-def _check_privacy(address: Endpoint, key: Path | None, allow: Path | None, insecure: bool) -> None:
-    if (key is None) != (allow is None):
-        raise InputError("--key and --allow go together: our secret key, and the clients to admit")
-    if not (address.local or key or insecure):
-        raise InputError(
-            f"other machines can reach {address.address}, and faces are biometric data; pass --key "
-            "and --allow (see `depthmark keys --help`), or --insecure to let anybody read them"
-        )

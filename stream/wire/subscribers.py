@@ -32,6 +32,11 @@ class Subscribers:
         """The file descriptor of each subscriber to records, as of the last `update`."""
         return [descriptor for descriptor, prefixes in self._prefixes.items() if prefixes]
 
+    @property
+    def connected(self) -> bool:
+        """Whether there was any connection at all, as of the last `update`."""
+        return bool(self._prefixes)
+
     def update(self) -> None:
         while readable(self._publisher):
             message = self._publisher.recv(copy=False)

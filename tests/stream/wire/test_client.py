@@ -214,6 +214,16 @@ def test_a_bad_message_is_an_error_after_which_the_stream_goes_on(plain, bad, ca
     assert [one.seq for one in results] == [1]
 
 
+def test_a_message_of_several_parts_is_one_error(plain):
+    results = subscribe(plain.endpoint, timeout_s=PATIENCE_S)
+    plain.greet()
+    plain.socket.send_multipart([b"faces ", b"a", b"b"])
+    plain.send(RUNNING, message(1))
+    with pytest.raises(RecordError, match="more than one part"):
+        next(results)
+    assert next(results).seq == 1
+
+
 def test_an_oversized_message_is_an_error_after_which_it_reconnects(plain, monkeypatch):
     monkeypatch.setattr(connection, "_RETRY_WITHIN_S", 0.1)
     results = subscribe(plain.endpoint, timeout_s=PATIENCE_S)
