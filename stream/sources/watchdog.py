@@ -27,7 +27,7 @@ class Watchdog:
 
     def __init__(self, source: Source) -> None:
         self._source = source
-        self._streamed = False
+        self._streamed = False  # live frames
         self._failures = 0  # since the last frame
         self._period_s = 0.0
         self._shown_notes: list[str] = []
@@ -45,7 +45,7 @@ class Watchdog:
             try:
                 event = self._next_event()
             except Stopped as error:
-                if not (self._source.live and self._streamed):
+                if not self._streamed:
                     raise
                 yield Lost(str(error))
                 yield from self._restart()
@@ -79,7 +79,7 @@ class Watchdog:
         self._silent_ticks = self._silent_ticks + 1 if event is None else 0
         if self._silent_ticks * TICK_S >= self._patience_s:
             raise Stopped(f"{self._source.name} sent nothing for {self._patience_s:g} s")
-        if isinstance(event, Frame):
+        if isinstance(event, Frame) and self._source.live:
             self._streamed, self._failures = True, 0
             self._patience_s = max(SILENCE_S, SILENT_FRAMES * self._period_s)
         elif isinstance(event, Opened):

@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from itertools import repeat, takewhile
 from pathlib import Path
+from threading import Event
 from types import SimpleNamespace
 
 import numpy as np
@@ -30,7 +31,10 @@ class Scripted:
         self.script.write_text(" ".join(rest))
         if act == "busy":
             raise InputError("it is busy")
-        yield Opened({"name": "scripted", "fps": 0.01})
+        yield Opened({"name": "scripted", "fps": 0.01} if act == "stream" else None)
+        if act == "hang":
+            yield Frame(np.zeros((2, 2)), Camera(1, 1), self.name)
+            Event().wait()
         if act == "crash":
             os._exit(3)
         yield from repeat(Frame(np.zeros((2, 2)), Camera(1, 1), self.name))
@@ -70,3 +74,13 @@ def test_a_replay_whose_reader_dies_fails_rather_than_lose_frames(tmp_path):
         for event in dog.events():
             if isinstance(event, Frame):
                 dog._acquisition._process.kill()
+
+
+@pytest.mark.parametrize("live", [True, False])
+def test_silence_is_a_fault_of_a_camera_but_a_file_may_take_its_time(tmp_path, monkeypatch, live):
+    monkeypatch.setattr(watchdog, "SILENCE_S", watchdog.TICK_S)
+    with watching(tmp_path, live, "hang") as dog:
+        dog.open()
+        events = dog.events()
+        next(filter(None, events))
+        assert next(events) == (Lost("scripted sent nothing for 0.1 s") if live else None)
