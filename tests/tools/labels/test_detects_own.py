@@ -34,17 +34,21 @@ def depthmark(*arguments):
 def frames():
     """One face, well off the axis, as each kind of camera would store it."""
     depth = shot(sitter(at=(190, 60, 600)), camera=CAMERA, shape=(240, 480), wall_mm=0).depth
+    along_ray = np.nan_to_num(np.linalg.norm(CAMERA.points(depth), axis=2))
     cameras = {
         "plain": (depth, {}),
         "mirrored": (depth[:, ::-1], {"mirrored": True}),
         "rotated": (np.rot90(depth), {"rotate": 90}),
+        "radial": (along_ray, {"radial": True}),
         "distorted": (depth, {"distortion": (0.1, 0, 0, 0)}),
         "mounted": (depth, {"to_world": TO_WORLD}),
     }
     return {name: Frame(d, replace(CAMERA, **keys), "") for name, (d, keys) in cameras.items()}
 
 
-SCANS = [f"{name}.png" for name in ("plain", "mirrored", "rotated", "distorted", "mounted")]
+SCANS = [
+    f"{name}.png" for name in ("plain", "mirrored", "rotated", "radial", "distorted", "mounted")
+]
 SCANS += ["grid.abs", "moved.abs", "metres.ply"]
 
 
@@ -80,9 +84,9 @@ def shifted(row, column, by):
 def test_an_untouched_csv_has_no_error_and_is_said_to_flatter(rows, tmp_path, caplog):
     labels = saved(tmp_path / "labels.csv", *rows.values())
     report = json.loads(depthmark("evaluate", labels, "--format=json", "--jobs=1"))
-    assert (report["faces"], report["found_rate"], report["accepted"]) == (8, 1, 8 * 14)
+    assert (report["faces"], report["found_rate"], report["accepted"]) == (9, 1, 9 * 14)
     assert report["mean_mm"] < 0.001
-    assert "112 of these 112 labels are a detector's own" in caplog.text
+    assert "126 of these 126 labels are a detector's own" in caplog.text
 
 
 @pytest.mark.parametrize("scan", SCANS)
@@ -137,7 +141,7 @@ def test_slicers_lists_are_in_each_scans_own_numbers_and_are_labels(scans, rows,
         xyz = [float(rows[scan][f"{point['label']}_{axis}"]) for axis in "xyz"]
         assert point["position"] == pytest.approx(np.multiply(xyz, signs))
     report = json.loads(depthmark("evaluate", folder, "--format=json", "--jobs=1"))
-    assert (report["faces"], report["accepted"]) == (12, 12 * 14)
+    assert (report["faces"], report["accepted"]) == (13, 13 * 14)
     assert report["mean_mm"] < 0.001
     with pytest.raises(InputError, match="--force"):
         depthmark("detect", folder / "plain.png", "--slicer", folder)

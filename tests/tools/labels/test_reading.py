@@ -234,8 +234,11 @@ def test_labels_of_a_reprojected_scan_land_on_the_rendered_face(scans):
     folder, original, xyz = scans
     frame, labels = opened(folder, "moved.abs", xyz - (50, 20, 600))
     assert frame.placement is None
-    distances_mm = np.linalg.norm(frame.points()[None] - labels[:, None, None], axis=-1)
-    assert np.nanmin(distances_mm, axis=(1, 2)).max() < 2
+
+    def gaps_mm(frame, points):  # not 0, since a label may lie in a hole or a shadow
+        return np.nanmin(np.linalg.norm(frame.points() - points[:, None, None], axis=-1), (1, 2))
+
+    assert gaps_mm(frame, labels) == pytest.approx(gaps_mm(original, xyz), abs=1)
     _, uv = opened(folder, "moved.abs", original.pixels(xyz))
     mm_per_pixel = labels[0, 2] / frame.camera.fx
     assert np.abs(uv - frame.pixels(labels)).max() * mm_per_pixel < 2
