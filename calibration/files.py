@@ -79,7 +79,7 @@ def _decode(data: bytes, suffix: str) -> object:
     if suffix in (".yaml", ".yml"):
         import yaml
 
-        without_opencvs_marks = re.sub(rb"%YAML[: ]1\.\d|!!opencv-matrix", b"", data)
+        without_opencvs_marks = re.sub(rb"%YAML[: ]1\.\d|!!opencv-[\w-]+", b"", data)
         # `rostopic echo` ends each message with ---, which starts another document.
         return next(yaml.safe_load_all(without_opencvs_marks), None)
     text = re.sub(r"#.*", "", data.decode("utf-8-sig"))

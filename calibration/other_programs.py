@@ -16,7 +16,9 @@ LENS_KEY = re.compile(
     r"((camera|distortion|lens|projection)[_. ]?)?(model|type)(_type)?|fisheye\w*"
 )
 
-_FISHEYE = re.compile(r"fish.?eye|equi(dist|solid|$)|kannala|kb[48]|f.?theta|omni|double.?sphere")
+_FISHEYE = re.compile(
+    r"fish.?eye|equi(dist|solid|$)|kannala|kb[48]|f.?theta|omni(dir|$)|double.?sphere"
+)
 _REALSENSE_FISHEYES = (3, 5)  # the SDK's numbers for F-Theta and Kannala-Brandt
 _OPENCV_LENS = re.compile(r"plumb.?bob|rational.?polynomial|brown.?conrady|rad.*tan|opencv")
 
@@ -40,8 +42,10 @@ def check_lens(content: dict[str, Any], distortion: tuple[float, ...]) -> None:
 
 
 def distortion_of(content: dict[str, Any]) -> tuple[float, ...]:
-    key = next(filter(DISTORTION_KEY.fullmatch, content), None)
-    return () if key is None or content[key] is None else numbers("distortion", content[key])
+    stated = (content[key] for key in filter(DISTORTION_KEY.fullmatch, content))
+    # A lone number is something else, such as a distance.
+    lists = (value for value in stated if not isinstance(value, int | float | None))
+    return numbers("distortion", next(lists, ()))
 
 
 def from_keys(content: dict[str, Any]) -> Camera:

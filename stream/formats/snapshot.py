@@ -53,7 +53,7 @@ def _metadata(path: Path) -> dict[str, str]:
     metadata: dict[str, str] = {}
     for line in file.read_text("utf-8-sig", errors="replace").replace('"', "").splitlines():
         name, value, *_ = *re.split(r"[,;\t]", line, maxsplit=1), ""
-        name, value = " ".join(name.lower().split()), value.strip(" ,;\t")
+        name, value = " ".join(name.lower().split()), " ".join(value.split()).strip(" ,;")
         if name and metadata.setdefault(name, value) != value:
             raise InputError(f"{file.name} gives {name!r:.40} twice, with different values")
     return metadata

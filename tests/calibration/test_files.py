@@ -42,7 +42,11 @@ def with_keys(**keys):
         ("c.json", '{"fx": 500, "fy": 510}', Camera(500, 510)),
         ("c.JSON", CAMERA_JSON.encode("utf-8-sig"), CAMERA),
         ("c.json", CAMERA_JSON.encode("utf-16"), CAMERA),
-        ("c.json", with_keys(fx="5e2", serial="x", rotation=[1, 0, 0]), CAMERA),
+        (
+            "c.json",
+            with_keys(fx="5e2", serial="x", model="OmniVision", dist=800, rotation=[1, 0, 0]),
+            CAMERA,
+        ),
         ("c.json", CAMERA_JSON.replace("cx", "ppx").replace("cy", "ppy"), CAMERA),
         ("c.txt", CAMERA_JSON, CAMERA),
         ("c.json", json.dumps(OPEN3D), SIZED),

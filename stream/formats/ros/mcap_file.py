@@ -99,6 +99,6 @@ class McapFile:
 
 def _decompressed(chunk: Chunk) -> Chunk:
     check_limit(chunk.uncompressed_size, MAX_CHUNK_BYTES, "bytes in a chunk")
-    data = inflated(chunk.data)
+    data = inflated(chunk.data, chunk.uncompressed_size)
     check_complete(len(data), chunk.uncompressed_size, "bytes in a chunk")
     return replace(chunk, compression="", data=data)

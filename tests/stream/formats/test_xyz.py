@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -10,6 +12,8 @@ AS_SAVED = {
     "plain": xyz(),
     "windows": "\ufeff" + xyz(separator="\t").replace("\n", " \r\n\r\n"),
     "commas": "x,y,z\n" + xyz(separator=","),
+    "trailing": xyz(separator=";").replace("\n", ";\n;;;\n"),
+    "quoted": re.sub(r"[-\d.]+", r'"\g<0>"', xyz(separator=",")),
     "spaced commas": xyz(separator=", "),
     "decimal commas": "Scan 1 of 3\n" + xyz(separator=";").replace(".", ","),
     "quoted decimal commas": "".join(
@@ -32,9 +36,12 @@ def test_every_file_gives_the_same_points(tmp_path, name):
     [
         (xyz()[:-12], "number of columns changed"),
         (xyz() + "1 2 three\n", "'three'"),
-        ("1,234 5.5 3.25\n", "both commas and points"),
+        ("n/a 2 3\n" + xyz(), "first point"),
+        ('-5.5,3.25,"1,234.5"\n', "thousands"),
+        ("12 -7 1,234\n" * 9, "thousands"),
+        ("-5,5;3,25;1 234,5\n", "'1 234.5'"),
     ],
-    ids=["cut short", "a word", "thousands"],
+    ids=lambda value: value[-12:],
 )
 def test_what_is_in_doubt_is_named(tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
