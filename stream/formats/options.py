@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from depthmark.calibration import Camera
+from depthmark.calibration import Camera, InputError
+from depthmark.stream.frame import MM_PER_UNIT, UNKNOWN_UNIT
 
 
 @dataclass(frozen=True)
@@ -20,3 +21,7 @@ class ReadOptions:
     unit: str | None = None
     topic: str | None = None
     model: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.unit not in (None, *MM_PER_UNIT, UNKNOWN_UNIT):
+            raise InputError(f"the unit must be mm, cm, m, in or unknown, not {self.unit!r}")

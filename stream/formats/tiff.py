@@ -25,12 +25,13 @@ def read(path: Path, options: ReadOptions) -> Iterator[Frame]:
     with library_errors("a TIFF file"), TiffFile(path) as file:
         for page in (file.pages.first, *file.pages[1:]):
             _check(page.aspage(), len(data))
-        count = len(file.pages)
+        count, compression = len(file.pages), file.pages.first.compression
     for index in range(count):
         with library_errors("a TIFF file"):
             done, images = cv2.imdecodemulti(data, cv2.IMREAD_UNCHANGED, range=(index, index + 1))
             if not done or images[0].ndim != 2:
-                raise ValueError(f"page {index + 1} cannot be decoded")
+                named = getattr(compression, "name", compression)
+                raise InputError(f"page {index + 1} cannot be decoded; its compression is {named}")
         yield image_frame(images[0], options.camera, path, index)
 
 

@@ -32,7 +32,7 @@ class Outcome(NamedTuple):
 
 
 class Job(ExitStack):
-    """Name its outputs, `keep_journal` first, and then `run` it."""
+    """Call `keep_journal` if at all, then `staging` and `results`, then `run`."""
 
     def __init__(self, paths: Sequence[Path], workers: Workers, force: bool, resume: bool) -> None:
         super().__init__()
@@ -65,9 +65,7 @@ class Job(ExitStack):
             ours = {name for step in journal.steps for name in step.names}
             self._files = [path for path in self._files if _absolute(path) not in ours]
         elif self._resume and not self._force and (size or (is_folder and _has_files(out))):
-            log.info(
-                "%s has no unfinished job, so what is there is checked by making it again.", out
-            )
+            log.info("%s has no unfinished job, so it is made again and compared.", out)
 
     def staging(self, folder: Path) -> Path:
         """Where workers write the files that are to go in `folder`."""
@@ -153,10 +151,8 @@ class Job(ExitStack):
 def _carried_out(steps: list[Step], results_size: int) -> list[Step]:
     """The first of `steps`, up to one whose output is not all there, as after a power cut."""
     for count, (step, following) in enumerate(pairwise(steps)):
-        files = map(Path, step.names)
-        if following.size > results_size or not all(
-            f.is_file() and f.stat().st_size for f in files
-        ):
+        written = (file.is_file() and file.stat().st_size for file in map(Path, step.names))
+        if following.size > results_size or not all(written):
             return steps[:count]
     return steps[:-1]
 

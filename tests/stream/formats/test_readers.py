@@ -113,6 +113,8 @@ def test_a_scan_keeps_its_own_lens_and_unit_under_a_named_camera(tmp_path):
 def test_a_grid_is_in_the_unit_that_is_named(tmp_path):
     path = save(tmp_path / "a.pcd", samples.pcd(POINTS / 25.4))
     np.testing.assert_allclose(read_one(path, ReadOptions(unit="in")).points(), POINTS, atol=2e-3)
+    with pytest.raises(InputError, match="not 'feet'"):
+        ReadOptions(unit="feet")
 
 
 @pytest.mark.parametrize("name", ["a.npy", "a.tif"])
