@@ -16,7 +16,7 @@ from depthmark.stream.frame import Frame
 
 # Both libraries also print each fault, which we report once, in one line.
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)
-cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+getattr(cv2.utils, "logging", cv2).setLogLevel(0)  # it moved in OpenCV 4.13
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Frame]:

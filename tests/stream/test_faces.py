@@ -112,10 +112,10 @@ def head_file(path, turn=Y_UP, unit="mm", cloud=False, size=1):
     mesh = trimesh.Trimesh(vertices, surface.triangles, process=False)
     if cloud:
         mesh = trimesh.PointCloud(trimesh.sample.sample_surface(mesh, 30_000, seed=0)[0])
-    data = (
-        samples.npy(mesh.vertices) if path.suffix == ".npy" else samples.mesh(path.suffix[1:], mesh)
-    )
-    save(path, data)
+    if as_points := {".npy": samples.npy, ".xyz": samples.xyz}.get(path.suffix):
+        save(path, as_points(mesh.vertices))
+    else:
+        mesh.export(path)
     return lambda xyz: xyz * MM_PER_UNIT[unit] @ turn / size - offset_mm
 
 
