@@ -1,6 +1,6 @@
 """The camera model. Its frame is in millimetres: x right, y down, z forward."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from numbers import Real
 
@@ -9,6 +9,8 @@ import numpy as np
 from depthmark.calibration.errors import InputError
 
 SENSORS = ("stereo", "time-of-flight", "structured-light", "laser")
+# What a depth image's numbers mean, which other programs' camera files cannot say.
+KIND_OF_IMAGE = ("depth_unit_mm", "sensor", "mirrored", "radial")
 
 _DISTORTION_LENGTHS = (0, 4, 5, 8, 12, 14)
 _QUARTER_TURN = np.array([[0.0, 1, 0], [-1, 0, 0], [0, 0, 1]])
@@ -27,6 +29,7 @@ class Camera:
     `sensor` is one of SENSORS. A `mirrored` image is flipped left to right: the other fields
     describe it as it is stored, while points are true. `radial` depth is distance along the ray.
     `to_world` (4, 4), by rows and in millimetres, takes results into the frame of a room or robot.
+    `unstated` are the keys of KIND_OF_IMAGE that its file left out, for `replacing`.
     """
 
     fx: float
@@ -42,6 +45,7 @@ class Camera:
     mirrored: bool = False
     radial: bool = False
     to_world: tuple[tuple[float, ...], ...] | None = None
+    unstated: tuple[str, ...] = field(default=KIND_OF_IMAGE[1:], repr=False, compare=False)
 
     def __post_init__(self) -> None:
         plain: dict[str, object] = {}
@@ -79,6 +83,11 @@ class Camera:
             plain["to_world"] = _rigid(self.to_world)
         for name, value in plain.items():
             object.__setattr__(self, name, value)
+
+    def replacing(self, own: "Camera") -> "Camera":
+        """This camera in place of a device's or recording's `own`, of which it keeps the rest."""
+        silent = [key for key in self.unstated if getattr(self, key) == getattr(Camera, key)]
+        return _changed(self, **{key: getattr(own, key) for key in silent})
 
     def centre(self, shape: tuple[int, ...]) -> tuple[float, float]:
         """The principal point (cx, cy) in an image of `shape` (h, w), which must be our size."""
@@ -169,6 +178,9 @@ class Camera:
         lens = self.matrix(shape), np.array(self.distortion)
         undistort = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)  # its name in OpenCV 4
         return undistort(pixels, *lens, R=None, P=None, criteria=until).reshape(uv.shape)
+
+
+_changed = lru_cache(maxsize=2)(replace)  # for every frame of a stream
 
 
 def _number(name: str, value: object, least: float, most: float) -> float:

@@ -4,7 +4,7 @@ import io
 import json
 import logging
 import re
-from dataclasses import asdict, fields, replace
+from dataclasses import fields, replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from depthmark.calibration import other_programs
-from depthmark.calibration.camera import Camera
+from depthmark.calibration.camera import KIND_OF_IMAGE, Camera
 from depthmark.calibration.errors import InputError
 from depthmark.calibration.values import numbers, scalar
 
@@ -20,7 +20,7 @@ CAMERA_FILE_VERSION = 1
 MAX_CAMERA_FILE_BYTES = 64_000
 EXAMPLE = '{"fx": 600, "fy": 600, "cx": 319.5, "cy": 239.5, "depth_unit_mm": 1}'
 
-_OUR_KEYS = [field.name for field in fields(Camera)]
+_OUR_KEYS = [field.name for field in fields(Camera) if field.compare]
 _LISTS = ("distortion", "to_world")
 _FURTHER_KEYS = {"version", "wall", "depth_scale"}
 _SYNONYMS = {"ppx": "cx", "ppy": "cy", "image_width": "width", "image_height": "height"}
@@ -41,7 +41,7 @@ def load_camera(path: Path | str) -> Camera:
 
 def camera_json(camera: Camera, wall: dict[str, object] | None = None) -> str:
     """The text of our camera file, with any figures of the `wall` that it was measured against."""
-    given = (asdict(camera) | {"wall": wall}).items()
+    given = ({key: getattr(camera, key) for key in _OUR_KEYS} | {"wall": wall}).items()
     stated = {key: value for key, value in given if value not in (None, ()) and value is not False}
     return json.dumps({"version": CAMERA_FILE_VERSION, **stated}, indent=2) + "\n"
 
@@ -56,7 +56,7 @@ def parse_camera(data: bytes, path: Path) -> Camera:
         kind = _KINDS.get(path.suffix.lower(), "matrix text")
         raise InputError(f"not valid {kind}: {' '.join(str(error).split()):.300}") from None
     if isinstance(content, list):
-        return other_programs.from_matrix(content)
+        return replace(other_programs.from_matrix(content), unstated=KIND_OF_IMAGE)
     if not isinstance(content, dict):
         raise InputError(f"not a camera file, which looks like {EXAMPLE}")
     if isinstance(content.get("intrinsic"), dict):  # Open3D's camera parameters
@@ -106,6 +106,7 @@ def _from_map(content: dict[str, Any], path: Path) -> Camera:
         if (value := content.get(key)) is not None
     }
     ours = _unit_of_open3d(content) | ours
+    ours["unstated"] = tuple(key for key in KIND_OF_IMAGE if key not in ours)
     if any(map(other_programs.MATRIX_KEY.fullmatch, content)):
         added = {key: value for key, value in ours.items() if key not in ("width", "height")}
         return replace(other_programs.from_keys(content), **added)

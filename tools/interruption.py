@@ -3,6 +3,8 @@
 import math
 import signal
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Self
 
 _CLEAN_UP_S = 2.0
@@ -43,3 +45,23 @@ class Interruption:
         if time.monotonic() - self._raised_s > _CLEAN_UP_S:
             self._raised_s = time.monotonic()
             raise KeyboardInterrupt
+
+
+@contextmanager
+def left_to_this_process() -> Iterator[None]:
+    """Ctrl-C and a hang-up reach a terminal's whole job. Processes that start here get neither.
+
+    We still do, by the end of the block at the latest, and then end them in order.
+    """
+    if not hasattr(signal, "pthread_sigmask"):  # Windows
+        yield
+        return
+    from multiprocessing import resource_tracker
+
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
+    try:
+        resource_tracker.ensure_running()  # now, since starting it unblocks SIGINT
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

@@ -7,7 +7,14 @@ from typing import Any, Final
 
 from depthmark.calibration import Camera, InputError
 from depthmark.stream.frame import Frame
-from depthmark.stream.sources.realsense import borrow_depth, camera_of, device_ns, new_context, sdk
+from depthmark.stream.sources.realsense import (
+    borrow_depth,
+    camera_of,
+    device_ns,
+    kind_of_image,
+    new_context,
+    sdk,
+)
 
 _WAIT_MS = 20
 _STALLED_WAITS = 500
@@ -18,7 +25,10 @@ def play(path: Path, source: str, camera: Camera | None) -> Iterator[Frame]:
     with _playing(path) as (pipeline, playback):
         for index, played in enumerate(iter(lambda: _next_frame(pipeline, playback), None)):
             depth, times = borrow_depth(played).copy(), (_captured_ns(played), device_ns(played))
-            seen_by = camera or camera_of(played, playback)
+            if camera:  # which may stand in for a lens that we refuse
+                seen_by = camera.replacing(Camera(1, 1, **kind_of_image(played, playback)))
+            else:
+                seen_by = camera_of(played, playback)
             yield Frame(depth, seen_by, source, index, *times, scale_from=scale_from)
 
 

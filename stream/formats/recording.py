@@ -2,6 +2,7 @@
 
 import logging
 import re
+import shutil
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -14,7 +15,7 @@ from depthmark.calibration import InputError
 from depthmark.stream.formats.checks import MAX_BYTES, library_errors
 from depthmark.stream.formats.options import ReadOptions
 from depthmark.stream.formats.ros import images, own_frames, topics
-from depthmark.stream.formats.ros.bag_file import open_bag, open_db3
+from depthmark.stream.formats.ros.bag_file import merge_log, open_bag, open_db3, unmerged_log
 from depthmark.stream.formats.ros.folder import recording_files
 from depthmark.stream.formats.ros.mcap_file import McapFile
 from depthmark.stream.formats.ros.messages import FRAME_INFO, FRAME_INFO_1
@@ -47,7 +48,7 @@ def _frames(path: Path, options: ReadOptions) -> Generator[Frame, None, None]:
                 return
             yield from replay.frames(storage)
             offered |= storage.topics
-            cut_short |= storage.cut_short
+            cut_short |= storage.cut_short or unmerged_log(part) is not None
     if cut_short:
         log.warning("%s is cut short: it ends after %d frames", path, replay.count)
     elif not replay.count:
@@ -89,13 +90,13 @@ class _Replay:
                 self._frame_info = message
 
     def _frame(self, image: Any, rectified: bool) -> Frame:
-        depth, camera, device_ns = images.depth_of(image), self._camera, None
-        if camera is None or self._frame_info:
+        depth, camera, device_ns = images.depth_of(image), images.bare_camera(image), None
+        if self._camera is None or self._frame_info:
             camera = images.camera_of(self._camera_info, image, depth.shape, rectified)
         if self._frame_info:
             depth, camera = own_frames.restored(depth, camera, self._frame_info)
             device_ns = next(iter(self._frame_info.device_ns.tolist()), None)
-        camera = self._camera or camera
+        camera = self._camera.replacing(camera) if self._camera else camera
         camera.centre(depth.shape)  # refuses one that is for another resolution
         return Frame(
             depth,
@@ -127,14 +128,14 @@ def _through_the_sdk(
 
 @contextmanager
 def _plain_file(path: Path) -> Iterator[Path]:
-    """`path` decompressed, and under a name that the libraries take.
+    """`path` decompressed or completed, and under a name that the libraries take.
 
     They go by the ending, in lower case only, and SQLite reads a name as a URI.
     """
-    compressed = path.suffix.lower() == ".zstd"
+    compressed, last_writes = path.suffix.lower() == ".zstd", unmerged_log(path)
     if not path.exists():
         raise InputError(f"its part {path.name} is missing")
-    if path.suffix.islower() and not compressed and not re.search("[?#%]", str(path)):
+    if path.suffix.islower() and not (compressed or last_writes or re.search("[?#%]", str(path))):
         yield path
         return
     with TemporaryDirectory(prefix="depthmark-") as folder:
@@ -142,6 +143,9 @@ def _plain_file(path: Path) -> Iterator[Path]:
         if compressed:
             with zstandard.open(path) as source, plain.open("wb") as copy:
                 copy.writelines(pieces(source, MAX_BYTES + _MOST_COMPRESSION * path.stat().st_size))
+        elif last_writes:
+            shutil.copyfile(path, plain)
+            merge_log(plain, last_writes)
         else:
             plain.symlink_to(path.resolve())
         yield plain

@@ -7,7 +7,8 @@ _ADVICE = {
     (".wrl", ".vrml", ".x3d", ".fbx", ".dae", ".3ds", ".3mf", ".drc", ".blend"): _SAVE_AS_PLY,
     (".usd", ".usda", ".usdc", ".usdz"): "save it as .ply, with Blender",
     (".vtk", ".vtp", ".vtu"): "save its surface as .ply, with ParaView or 3D Slicer",
-    (".e57", ".las", ".laz", ".ptx"): "save it as .ply, with CloudCompare",
+    (".nii", ".nii.gz", ".nrrd", ".mha"): "segment the skin in 3D Slicer, and save that as .ply",
+    (".e57", ".las", ".laz", ".ptx", ".asc"): "save it as .ply, with CloudCompare",
     (".exr", ".pfm", ".npz", ".mat", ".h5", ".hdf5"): "save its depth as .npy or a float .tif",
     (".pgm",): "save it as a 16-bit .png",
     (".mkv", ".oni", ".svo", ".svo2", ".xef", ".r3d"): (

@@ -81,7 +81,8 @@ class _Recalibrated:
             for event in events:
                 match event:
                     case Frame(camera=own):
-                        yield replace(event, camera=_combined(own, self.camera, self.rotate))
+                        camera = self.camera.replacing(own) if self.camera else own
+                        yield replace(event, camera=_mounted(camera, self.rotate))
                     case Opened(device, again) if again:
                         yield Opened(device, replace(self, source=again))
                     case _:
@@ -89,13 +90,5 @@ class _Recalibrated:
 
 
 @lru_cache(maxsize=1)
-def _combined(own: Camera, given: Camera | None, rotate: int | None) -> Camera:
-    """A camera file replaces the numbers. What kind of image the device makes still holds."""
-    camera = given or own
-    return replace(
-        camera,
-        rotate=camera.rotate if rotate is None else rotate,
-        sensor=camera.sensor or own.sensor,
-        mirrored=camera.mirrored or own.mirrored,
-        radial=camera.radial or own.radial,
-    )
+def _mounted(camera: Camera, rotate: int | None) -> Camera:
+    return camera if rotate is None else replace(camera, rotate=rotate)

@@ -97,7 +97,12 @@ def device_ns(frame: Any) -> int:
 
 
 def camera_of(frame: Any, device: Any = None) -> Camera:
-    """The camera of an SDK depth frame. Before streaming, the unit may read as 0.
+    """The camera of an SDK depth frame."""
+    return replace(_lens(frame.profile)[0], **kind_of_image(frame, device))
+
+
+def kind_of_image(frame: Any, device: Any) -> dict[str, Any]:
+    """Its unit and sensor, as `Camera` takes them. Before streaming, the unit may read as 0.
 
     The cameras that the SDK still opens are all stereo. A recording's `device` may be an older one.
     """
@@ -106,7 +111,7 @@ def camera_of(frame: Any, device: Any = None) -> Camera:
         raise InputError(f"the camera gives its depth unit as {unit_mm:g} mm")
     name = (device and device_info(device, "name")) or ""
     sensor = next((kind for model, kind in _OLD_SENSORS.items() if model in name), "stereo")
-    return replace(_lens(frame.profile)[0], depth_unit_mm=unit_mm, sensor=sensor)
+    return {"depth_unit_mm": unit_mm, "sensor": sensor}
 
 
 def describe_colour(depth: Any, *colours: Any) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from itertools import islice, starmap
 from pathlib import Path
@@ -19,6 +19,7 @@ from depthmark.calibration import InputError
 from depthmark.stream.output import printable
 from depthmark.stream.sources.source import BadFile
 from depthmark.tools.batch.work import Guarded, HasPath, Logged, Work
+from depthmark.tools.interruption import left_to_this_process
 
 WORTH_WORKERS_S = 4.0  # a worker takes about half of this to start
 WORTH_WORKERS_BYTES = 2**29
@@ -153,10 +154,12 @@ def _in_processes(work: Work, files: Sequence[HasPath], jobs: int) -> Iterator[I
     with (
         TemporaryDirectory(prefix="depthmark-", ignore_cleanup_errors=True) as spool,
         warnings.catch_warnings(),
-        Parallel(
-            jobs, return_as="generator", initializer=_end_with, initargs=(os.getpid(),)
-        ) as parallel,
+        ExitStack() as stack,
     ):
+        with left_to_this_process():  # the helpers that track joblib's resources start here
+            parallel = stack.enter_context(
+                Parallel(jobs, return_as="generator", initializer=_end_with, initargs=[os.getpid()])
+            )
         # joblib warns when its results are not all read, as after `| head`.
         warnings.filterwarnings("ignore", r"\d+ tasks", UserWarning)
         try:
@@ -164,8 +167,9 @@ def _in_processes(work: Work, files: Sequence[HasPath], jobs: int) -> Iterator[I
                 calls = (
                     delayed(_spool)(work, file, spool) for file in files[start : start + ahead]
                 )
-                with closing(parallel(calls)) as outcomes:
-                    yield from starmap(_unspool, outcomes)
+                with left_to_this_process():  # and the workers here
+                    outcomes = stack.enter_context(closing(parallel(calls)))
+                yield from starmap(_unspool, outcomes)
         except BrokenProcessPool:
             raise InputError("a worker was killed, perhaps for memory; try fewer --jobs") from None
 

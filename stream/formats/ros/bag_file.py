@@ -1,8 +1,10 @@
 """ROS 1's `.bag` and ROS 2's `.db3`, read through rosbags."""
 
+import shutil
+import sqlite3
 from collections import Counter
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +16,8 @@ from depthmark.stream.formats.ros.storage import Topic, inflated
 class BagFile:
     """A `Storage`."""
 
-    def __init__(self, reader: Any, ros1: bool, cut_short: bool = False) -> None:
-        self._reader, self._ros1, self.cut_short = reader, ros1, cut_short
+    def __init__(self, reader: Any, ros1: bool) -> None:
+        self._reader, self._ros1, self.cut_short = reader, ros1, False
         counts: Counter[tuple[str, str]] = Counter()
         for connection in reader.connections:
             counts[connection.topic, connection.msgtype] += connection.msgcount
@@ -48,12 +50,23 @@ def open_bag(path: Path) -> Iterator[BagFile]:
 def open_db3(path: Path) -> Iterator[BagFile]:
     from rosbags.rosbag2 import Reader, ReaderError
 
-    # A recorder that was killed leaves its last messages in SQLite's log, which is not read.
-    log = Path(f"{path.resolve()}-wal")
     try:
         with Reader(path) as reader:
-            yield BagFile(reader, ros1=False, cut_short=log.exists() and log.stat().st_size > 0)
+            yield BagFile(reader, ros1=False)
     except ReaderError as error:
         if "missing tables" not in str(error):
             raise
         raise InputError("an SQLite database, but not a recording: it has no topics") from error
+
+
+def unmerged_log(database: Path) -> Path | None:
+    """SQLite's log, in which a recorder that was killed left its last messages."""
+    log = Path(f"{database.resolve()}-wal")
+    return log if log.is_file() and log.stat().st_size else None
+
+
+def merge_log(copy: Path, log: Path) -> None:
+    """Complete a `copy` of a database, since rosbags reads no log and the original is not ours."""
+    shutil.copyfile(log, f"{copy}-wal")
+    with closing(sqlite3.connect(copy)) as database:
+        database.execute("PRAGMA wal_checkpoint")

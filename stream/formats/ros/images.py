@@ -19,6 +19,7 @@ DEPTH_ENCODINGS = {
     "64FC1": ("f8", 1000.0),
     "mono16": ("u2", 1.0),
 }
+_BARE_CAMERAS = {name: Camera(1, 1, depth_unit_mm=mm) for name, (_, mm) in DEPTH_ENCODINGS.items()}
 _QUANTISATION = struct.Struct("<4xff")  # how compressedDepth starts
 
 
@@ -67,6 +68,11 @@ def stamp_of(image: Any) -> int | None:
     return max(image.header.stamp.sec * 10**9 + image.header.stamp.nanosec, 0) or None
 
 
+def bare_camera(image: Any) -> Camera:
+    """All that an image says of its camera by itself, which is its unit."""
+    return _BARE_CAMERAS[encoding_of(image)]
+
+
 def camera_of(info: Any, image: Any, shape: tuple[int, ...], rectified: bool) -> Camera:
     """The camera of `image`, of `shape`. K and D describe a raw one, and P a rectified one."""
     k, d, p = (info.K, info.D, info.P) if hasattr(info, "K") else (info.k, info.d, info.p)
@@ -76,7 +82,7 @@ def camera_of(info: Any, image: Any, shape: tuple[int, ...], rectified: bool) ->
     window = (roi.x_offset, roi.y_offset, roi.width, roi.height, info.binning_x, info.binning_y)
     if size == shape[::-1]:  # some drivers state a binning that they have applied already
         window = (0, 0, 0, 0, 0, 0)
-    unit_mm = DEPTH_ENCODINGS[encoding_of(image)][1]
+    unit_mm = bare_camera(image).depth_unit_mm
     return _camera(tuple(k.tolist()), tuple(d.tolist()), model, size, window, unit_mm)
 
 

@@ -13,7 +13,9 @@ from depthmark.stream.formats.ros.messages import CAMERA_INFO, COMPRESSED_IMAGE,
 from depthmark.stream.formats.ros.storage import Storage, first_message
 
 _CONTENT_WORD = re.compile(
-    r"depth|(?<![a-z])(?:(?:near)?ir(?![a-z])|infra|ampl|intens|conf|dispar|therm|reflect|signal)"
+    r"depth(?!_?(?:cam|sensor|ai))"  # a depth camera has other images too
+    r"|(?<![a-z])(?:(?:(?:near|n)?ir|ab)(?![a-z])|infra|ampl|intens|conf|dispar|therm|reflect"
+    r"|signal|gr[ae]y|bright|noise|mask|label|segment)"
 )
 # From one pixel to the next, real depth typically changes by 0.2% or less, and infrared by 10%.
 _SMOOTH = 0.015

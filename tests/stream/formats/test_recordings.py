@@ -4,7 +4,6 @@ import errno
 import io
 import stat
 import threading
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,12 +18,13 @@ from mcap.records import Chunk
 from mcap.writer import MCAP0_MAGIC
 from mcap_ros2.decoder import DecoderFactory
 
-from depthmark.calibration import Camera, InputError
+from depthmark.calibration import Camera, InputError, load_camera
 from depthmark.stream import Frame
 from depthmark.stream.clock import Clock
 from depthmark.stream.formats import read_frames, recorder
 from depthmark.stream.formats.recorder import Recorder, create_recording
 from depthmark.stream.formats.ros import own_frames, storage
+from tests.streams import wait_until
 
 STORED = Path(__file__).parents[2] / "stored"
 CAMERA = Camera(610.5, 611.25, 15.5, 11.75, 0.125, (0.1, -0.2, 0.001, 0.002, 0.3), 90, 32, 24)
@@ -55,13 +55,6 @@ def assert_same(replayed, frames):
         np.testing.assert_array_equal(got.depth, sent.depth, strict=True)
         assert (got.camera, got.index) == (sent.camera, index)
         assert (got.captured_ns, got.device_ns) == (sent.captured_ns, sent.device_ns)
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 20
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 @pytest.fixture(scope="module")
@@ -245,3 +238,20 @@ def test_a_stalled_disk_costs_frames_but_does_not_hold_up_the_stream(
     writing.close()
     assert writing.skipped > 60
     assert_same(list(read_frames(path)), ramps(100 - writing.skipped))
+
+
+@pytest.mark.parametrize(
+    ("text", "changes"),
+    [
+        ("[9, 0, 5, 0, 9, 5, 0, 0, 1]", {}),
+        ('{"fx": 9, "fy": 9, "cx": 5, "cy": 5}', {}),
+        ('{"fx": 9, "fy": 9, "cx": 5, "cy": 5, "mirrored": false}', {"mirrored": False}),
+    ],
+)
+def test_a_camera_file_leaves_a_recording_what_it_does_not_state(tmp_path, text, changes):
+    own = {"depth_unit_mm": 0.125, "sensor": "time-of-flight", "mirrored": True, "radial": True}
+    sent = replace(ramps(1)[0], camera=replace(CAMERA, **own))
+    (tmp_path / "a.json").write_text(text)
+    (got,) = read_frames(record(tmp_path / "a.mcap", [sent]), load_camera(tmp_path / "a.json"))
+    assert got.camera == Camera(9, 9, 5, 5, **own | changes)
+    np.testing.assert_array_equal(got.depth, sent.depth)

@@ -1,5 +1,6 @@
 """Other programs' ROS recordings."""
 
+import shutil
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 import yaml
 
-from depthmark.calibration import InputError
+from depthmark.calibration import InputError, load_camera
 from depthmark.stream.formats import ReadOptions, find_files, is_recording, read_frames
 from tests.stream.formats import bags
 from tests.stream.formats.bags import DEPTH_TOPIC, INFO_TOPIC, K, compressed, image, info, write
@@ -78,6 +79,8 @@ AS_PUBLISHED = {
     "info elsewhere": {"/a/x/depth": image(), "/a/y/info": info(), "/b/info": info(K * [2, 1, 1])},
     "infrared by name": {"/depth_cam/ir/image_raw": image(DEPTH + 9), **bags.PLAIN},
     "infrared by content": {"/a/0": image(INFRARED), "/a/1": image(), "/a/camera_info": info()},
+    "noise by name": {"/pico/image_noise": image(METRES / 99, "32FC1"), **bags.PLAIN},
+    "a depth camera's infrared": {"/depth_camera/image": image(INFRARED), **bags.PLAIN},
     "brightness by encoding": {"/a/0": image(DEPTH + 9, "mono16"), **bags.PLAIN},
     "colour": {"/camera/rgb_to_depth/image": image(DEPTH.astype(np.uint8), "mono8"), **bags.PLAIN},
     "rectified": {"/d/image_rect": image(), "/d/camera_info": info(K * [2, 1, 1], K, LENS)},
@@ -145,6 +148,13 @@ def test_a_named_camera_stands_in_for_camera_info(tmp_path):
     assert first(tmp_path, {DEPTH_TOPIC: image()}, CAMERA).camera == CAMERA
 
 
+@pytest.mark.parametrize(("more", "unit_mm"), [("", 1000), (', "depth_unit_mm": 1', 1)])
+def test_floats_stay_metres_unless_the_camera_file_states_a_unit(tmp_path, more, unit_mm):
+    (tmp_path / "a.json").write_text(f'{{"fx": 9, "fy": 9{more}}}')
+    frame = first(tmp_path, {DEPTH_TOPIC: image(METRES, "32FC1")}, load_camera(tmp_path / "a.json"))
+    assert (frame.camera.fx, frame.camera.depth_unit_mm) == (9, unit_mm)
+
+
 def test_a_recording_that_was_never_finished_is_read_or_says_how_to_finish_it(tmp_path, caplog):
     folder, bag = write(tmp_path / "take"), write(tmp_path / "take.bag")
     (folder / "metadata.yaml").unlink()
@@ -161,3 +171,17 @@ def test_another_programs_database_is_not_called_damaged(tmp_path):
         database.execute("CREATE TABLE books (title TEXT)")
     with pytest.raises(InputError, match=r"a\.db3: an SQLite database, but not a recording"):
         list(read_frames(tmp_path / "a.db3"))
+
+
+def test_a_killed_recorders_last_frames_are_read_from_its_log(tmp_path, caplog):
+    live, killed = write(tmp_path / "take", storage="SQLITE3") / "take.db3", tmp_path / "killed"
+    with closing(sqlite3.connect(live, isolation_level=None)) as database:
+        database.executescript(
+            "PRAGMA journal_mode = WAL; INSERT INTO messages (topic_id, timestamp, data) "
+            "SELECT topic_id, timestamp + 1e9, data FROM messages"
+        )
+        shutil.copytree(live.parent, killed)
+    before = {path: path.read_bytes() for path in killed.iterdir()}
+    assert len(list(read_frames(killed))) == 4
+    assert "cut short: it ends after 4 frames" in caplog.text
+    assert {path: path.read_bytes() for path in killed.iterdir()} == before

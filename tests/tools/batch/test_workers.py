@@ -1,7 +1,9 @@
 import logging
 import os
+import signal
 import socket
-import time
+import subprocess
+import sys
 from itertools import islice
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,6 +13,7 @@ import pytest
 from depthmark.calibration import InputError
 from depthmark.tools.batch import cluster, workers
 from depthmark.tools.batch.workers import Workers
+from tests.streams import wait_until
 
 
 def files(count):
@@ -64,9 +67,32 @@ def test_workers_do_not_run_far_ahead_of_a_slow_reader(tmp_path, monkeypatch):
     monkeypatch.setattr(workers, "FILES_AHEAD", 5)
     results = Workers(2).map(work, files(500))
     assert list(islice(results, 12)) == list(range(12))
-    time.sleep(0.3)
-    assert len(list(tmp_path.iterdir())) <= 20
+    wait_until(lambda: len(list(tmp_path.iterdir())) >= 20)
+    assert list(islice(results, 8)) == list(range(12, 20))
     results.close()
+    assert len(list(tmp_path.iterdir())) == 20
+
+
+ENDLESS_JOB = """
+import contextlib, os, types
+from pathlib import Path
+from depthmark.tools.batch import workers
+from depthmark.tools.interruption import Interruption
+workers.WORTH_WORKERS_BYTES = -1
+results = workers.Workers(2).map(lambda _: [1], [types.SimpleNamespace(path=Path("a"))] * 10**4)
+with Interruption(expected=True), contextlib.closing(results):
+    print(next(results), flush=True)
+    os.read(0, 1)
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="SIGHUP")
+def test_a_hang_up_of_the_whole_job_ends_it_quietly():
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-c", ENDLESS_JOB], process_group=0, **pipes) as job:
+        job.stdout.readline()
+        os.killpg(job.pid, signal.SIGHUP)
+        assert (job.stderr.read(), job.wait()) == (b"", 0)
 
 
 @pytest.mark.usefixtures("always_in_workers")
