@@ -53,7 +53,8 @@ def test_exports_are_for_their_owner_alone(tmp_path):
     [((*EXPORT, "wall.npy"), "out/wall.png"), (["--help"], "standard output")],
 )
 def test_a_write_that_fails_for_size_names_its_file(tmp_path, arguments, file):
-    limited = "sh", "-c", 'ulimit -f 1; exec "$@" > results', "sh"
+    # Python would leave bytecode that was cut short in its cache.
+    limited = "sh", "-c", 'ulimit -f 1; PYTHONDONTWRITEBYTECODE=1 exec "$@" > results', "sh"
     done = subprocess.run([*limited, *DEPTHMARK, *arguments], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (1, f"depthmark: {file}: File too large\n")
     assert not list(tmp_path.glob("out/*"))
