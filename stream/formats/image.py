@@ -1,5 +1,6 @@
 """What depth images share: they hold distances alone, so they need a camera file."""
 
+import logging
 import os
 from functools import lru_cache
 from itertools import chain
@@ -12,6 +13,7 @@ from depthmark.calibration.files import EXAMPLE
 from depthmark.stream.frame import Frame
 
 _SAVE_RAW = "save the camera's raw depth, as 16 bits or floats in one channel"
+_MOST_DRIFT = 1.25  # of a device's unit, which `calibrate` corrects
 _SENSOR_SIZES = (
     *((256, 192), (320, 180), (320, 240), (320, 288), (424, 240), (480, 270), (512, 424)),
     *((512, 512), (640, 360), (640, 400), (640, 480), (640, 576), (848, 480), (1024, 768)),
@@ -36,6 +38,25 @@ def image_frame(pixels: np.ndarray, camera: Camera | None, path: Path, index: in
     camera = camera or camera_beside(path)
     _check_resolution(camera, pixels.shape)
     return Frame(_clean(pixels), camera, str(path), index, scale_from="camera file")
+
+
+def in_place_of(own: Camera, given: Camera, shape: tuple[int, ...]) -> Camera:
+    """The camera of a device or recording, with images of `shape`, for which one is `given`."""
+    camera = given.replacing(own)
+    _check_replacement(camera, own.depth_unit_mm, shape)
+    return camera
+
+
+@lru_cache(maxsize=4)  # once, and not for every frame
+def _check_replacement(camera: Camera, own_unit_mm: float, shape: tuple[int, ...]) -> None:
+    _check_resolution(camera, shape)
+    if not 1 / _MOST_DRIFT <= camera.depth_unit_mm / own_unit_mm <= _MOST_DRIFT:
+        logging.getLogger("depthmark").warning(
+            "The camera file's depth_unit_mm, %g, replaces the source's own, %g. "
+            "To keep that, leave the key out.",
+            camera.depth_unit_mm,
+            own_unit_mm,
+        )
 
 
 def own_camera_file(path: Path) -> Path:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Final
 
 from depthmark.calibration import Camera, InputError
+from depthmark.stream.formats.image import in_place_of
 from depthmark.stream.frame import Frame
 from depthmark.stream.sources.realsense import (
     borrow_depth,
@@ -26,7 +27,9 @@ def play(path: Path, source: str, camera: Camera | None) -> Iterator[Frame]:
         for index, played in enumerate(iter(lambda: _next_frame(pipeline, playback), None)):
             depth, times = borrow_depth(played).copy(), (_captured_ns(played), device_ns(played))
             if camera:  # which may stand in for a lens that we refuse
-                seen_by = camera.replacing(Camera(1, 1, **kind_of_image(played, playback)))
+                seen_by = in_place_of(
+                    Camera(1, 1, **kind_of_image(played, playback)), camera, depth.shape
+                )
             else:
                 seen_by = camera_of(played, playback)
             yield Frame(depth, seen_by, source, index, *times, scale_from=scale_from)

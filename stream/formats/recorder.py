@@ -74,6 +74,8 @@ class Recorder:
             self._fail("the disk does not answer")
         if self.skipped:
             log.warning("The recording lacks %d frames: the disk was too slow.", self.skipped)
+            if not self._live:  # a replay promises every frame
+                self.error = self.error or "the disk was too slow"
 
     def _write(self, file: BinaryIO) -> None:
         try:

@@ -13,6 +13,7 @@ import zstandard
 
 from depthmark.calibration import InputError
 from depthmark.stream.formats.checks import MAX_BYTES, library_errors
+from depthmark.stream.formats.image import in_place_of
 from depthmark.stream.formats.options import ReadOptions
 from depthmark.stream.formats.ros import images, own_frames, topics
 from depthmark.stream.formats.ros.bag_file import merge_log, open_bag, open_db3, unmerged_log
@@ -96,7 +97,7 @@ class _Replay:
         if self._frame_info:
             depth, camera = own_frames.restored(depth, camera, self._frame_info)
             device_ns = next(iter(self._frame_info.device_ns.tolist()), None)
-        camera = self._camera.replacing(camera) if self._camera else camera
+        camera = in_place_of(camera, self._camera, depth.shape) if self._camera else camera
         camera.centre(depth.shape)  # refuses one that is for another resolution
         return Frame(
             depth,

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from depthmark.calibration import Camera, InputError
 from depthmark.stream.formats import ReadOptions
+from depthmark.stream.formats.image import in_place_of
 from depthmark.stream.frame import Frame
 from depthmark.stream.sources.demo import Demo
 from depthmark.stream.sources.files import Files
@@ -80,8 +81,8 @@ class _Recalibrated:
         with closing(self.source.events()) as events:
             for event in events:
                 match event:
-                    case Frame(camera=own):
-                        camera = self.camera.replacing(own) if self.camera else own
+                    case Frame(depth=depth, camera=own):
+                        camera = in_place_of(own, self.camera, depth.shape) if self.camera else own
                         yield replace(event, camera=_mounted(camera, self.rotate))
                     case Opened(device, again) if again:
                         yield Opened(device, replace(self, source=again))

@@ -236,7 +236,7 @@ def test_a_stalled_disk_costs_frames_but_does_not_hold_up_the_stream(
     assert "too slow" in caplog.text
     disk.awake.set()
     writing.close()
-    assert writing.skipped > 60
+    assert writing.skipped > 60 and (writing.error is None) == live
     assert_same(list(read_frames(path)), ramps(100 - writing.skipped))
 
 

@@ -63,6 +63,18 @@ def test_a_camera_file_does_not_undo_what_the_script_knows_of_its_image(script):
     assert frame.camera == Camera(5, 5, rotate=90, sensor="time-of-flight", mirrored=True)
 
 
+def test_a_camera_file_that_does_not_suit_a_live_source_is_named(caplog):
+    def first(camera):
+        source = choose_source("demo", ReadOptions(camera), resolution=(424, 240))
+        with closing(source_frames(source)) as frames:
+            return next(frames)
+
+    with pytest.raises(InputError, match="cx and cy suit 640x480, but the frame is 424x240"):
+        first(Camera(600, 600, 319.5, 239.5))
+    assert first(Camera(301, 301, depth_unit_mm=1)).camera.depth_unit_mm == 1
+    assert "depth_unit_mm, 1, replaces the source's own, 0.25" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("text", "cause", "traced"),
     [
