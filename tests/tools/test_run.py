@@ -291,8 +291,9 @@ def test_a_recording_replaces_no_file_unasked_and_never_its_own_source(tmp_path)
 
 def test_the_manuals_commands_and_options_exist():
     manual, commands = MANUAL.read_text(), typer.main.get_command(app).commands
+    development = MANUAL.with_name("development.md").read_text()
     pattern = r"^(?:depthmark|python -m \S+software_camera|ExecStart=\S+) (\w+)(.*)$"
-    examples = re.findall(pattern, manual, re.MULTILINE)
+    examples = re.findall(pattern, manual + development, re.MULTILINE)
     assert len(examples) == 7
     for name, arguments in examples:
         commands[name].make_context(name, shlex.split(arguments, comments=True))
