@@ -13,11 +13,12 @@ from depthmark.calibration.values import numbers, scalar
 MATRIX_KEY = re.compile(r"(camera|intrinsic)_?matrix|k|mtx")
 DISTORTION_KEY = re.compile(r"d|dist|coeffs|dist(ortion)?_?coef\w*")
 LENS_KEY = re.compile(
-    r"((camera|distortion|lens|projection)[_. ]?)?(model|type)(_type)?|fisheye\w*"
+    r"((camera|distortion|lens|projection)[_. ]?)?(model|type)(_type)?|lens|(is_?)?fisheye\w*"
 )
 
 _FISHEYE = re.compile(
     r"fish.?eye|equi(dist|solid|$)|kannala|kb[48]|f.?theta|omni(dir|$)|double.?sphere"
+    r"|scaramuzza|^(ds|e?ucm|mei)$"
 )
 _REALSENSE_FISHEYES = (3, 5)  # the SDK's numbers for F-Theta and Kannala-Brandt
 _OPENCV_LENS = re.compile(r"plumb.?bob|rational.?polynomial|brown.?conrady|rad.*tan|opencv")
@@ -30,7 +31,7 @@ def check_lens(content: dict[str, Any], distortion: tuple[float, ...]) -> None:
         if (
             _FISHEYE.search(str(lens).lower())
             or (key == "model" and lens in _REALSENSE_FISHEYES)
-            or (key.startswith("fisheye") and lens == 1)
+            or ("fisheye" in key and lens == 1)
         ):
             raise InputError(
                 f"a fisheye lens ({key}: {lens!s:.40}) is not supported; undistort the images, "

@@ -121,3 +121,13 @@ def test_a_stored_file_of_version_1_still_opens():
     assert camera == Camera(
         424.5, 424.25, 421.75, 238.5, 0.998, (0.1, -0.05, 0, 0, 0), 90, 848, 480
     )
+
+
+@pytest.mark.parametrize(
+    "more",
+    ['"camera_type": "ds"', '"camera_model": "eucm"', '"lens": "fisheye"', '"is_fisheye": true'],
+)
+def test_a_wide_lens_is_refused_under_its_rarer_names(tmp_path, more):
+    (tmp_path / "a.json").write_text(f'{{"fx": 300, "fy": 300, {more}}}')
+    with pytest.raises(InputError, match="a fisheye lens"):
+        load_camera(tmp_path / "a.json")
