@@ -23,7 +23,7 @@ from depthmark.stream.wire.record import Result
 
 if TYPE_CHECKING:
     from depthmark.stream.formats.recorder import Recorder
-    from depthmark.stream.viewer.server import Viewer
+    from depthmark.stream.viewer.viewer import Viewer
 
 AnyPath = str | PathLike[str]
 
@@ -78,7 +78,7 @@ class Stream:
             smooth=smooth,
             crops=crops,
         )
-        with ExitStack() as self._resources:
+        with ExitStack() as self._viewing, ExitStack() as self._resources:
             self.publisher = self._resources.enter_context(
                 Publisher(
                     publish,
@@ -94,17 +94,22 @@ class Stream:
             listen = f"depthmark listen {self.endpoint}" if publish else "depthmark listen"
             log.info("Publishing on %s (`%s` prints the records)", self.endpoint, listen)
             if view:
-                self._open_viewer(detector, budget_ms)
+                self._open_viewer(detector, budget_ms, wait_for)
             if self.publisher.subscribers < wait_for:
                 log.info("Waiting for %d to subscribe.", wait_for)
             self.publisher.wait_for_subscribers()
-            self._resources = self._resources.pop_all()
+            self._viewing, self._resources = self._viewing.pop_all(), self._resources.pop_all()
         atexit.register(self.close)  # or a recording would lose its end
 
     @property
     def endpoint(self) -> str:
         """The address to subscribe to."""
         return self.publisher.endpoint
+
+    @property
+    def tracking(self) -> bool:
+        """Whether the last frame was part of a sequence."""
+        return self._finder.tracking
 
     def set_device(self, description: dict[str, Any]) -> None:
         """Add `description` to the status's `camera`. A device's frame numbers start afresh."""
@@ -131,11 +136,16 @@ class Stream:
             self.viewer.show(frame, result, self.work_ms)
         return result
 
-    def close(self, error: BaseException | None = None) -> None:
-        """End the stream, giving any `error` as the reason."""
+    def end(self, error: BaseException | None = None) -> None:
+        """End the stream and its recording, giving any `error` as the reason. The viewer stays."""
         self._closed = True
-        atexit.unregister(self.close)
         self._resources.__exit__(type(error) if error else None, error, None)
+
+    def close(self, error: BaseException | None = None) -> None:
+        """`end`, and then close the viewer."""
+        atexit.unregister(self.close)
+        with self._viewing:
+            self.end(error)
 
     def __enter__(self) -> Self:
         return self
@@ -153,11 +163,11 @@ class Stream:
         self._next_index = frame.index + 1
         self.publisher.publish(result)
 
-    def _open_viewer(self, detector: Detector, budget_ms: float | None) -> None:
-        from depthmark.stream.viewer.server import Viewer
+    def _open_viewer(self, detector: Detector, budget_ms: float | None, wait_for: int) -> None:
+        from depthmark.stream.viewer.viewer import Viewer
 
-        self.viewer = Viewer(self.publisher.status, detector, budget_ms=budget_ms)
-        self._resources.enter_context(self.viewer)
+        self.viewer = Viewer(self.publisher, detector, budget_ms=budget_ms, wait_for=wait_for)
+        self._viewing.enter_context(self.viewer)
         log.warning("Watch at %s", self.viewer.url)  # at a level that shows with no log set up
 
     def _open_recorder(self, path: Path) -> "Recorder":

@@ -1,10 +1,11 @@
-"""Headless Chromium, for the viewer's tests and for its picture in the manual.
+"""Headless Chromium, for the pages' tests and for the viewer's picture in the manual.
 
 python -m depthmark.tools.browser docs/images/viewer.png
 """
 
 import re
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -28,15 +29,18 @@ def headless_browser() -> Iterator[Browser]:
 
 
 def viewer_url(run: WatchedRun) -> str:
-    """The address that a run with --view has printed."""
-    run.record()
-    return re.findall(r"http://\S+", run.stderr())[0]
+    """The address that a run with --view prints."""
+    while not (found := re.search(r"(http://\S+)\s", run.stderr())):
+        if run.process.poll() is not None:
+            raise ChildProcessError(f"the run has exited:\n{run.stderr()}")
+        time.sleep(0.05)
+    return found[1]
 
 
 def photograph_viewer(out: Path, frame: int = 85) -> None:
     """Save a picture of the viewer at about this frame of the demo camera."""
     with headless_browser() as browser, WatchedRun([*DEPTHMARK, "run", "demo", "--view"]) as run:
-        page = browser.new_page(viewport={"width": 1360, "height": 600})
+        page = browser.new_page(viewport={"width": 1360, "height": 720})
         page.goto(viewer_url(run))
         while (record := run.record()) and record["frame"] < frame:
             pass

@@ -1,5 +1,6 @@
 """Ctrl-C, SIGTERM and SIGHUP, which all end a command in the same orderly way."""
 
+import logging
 import math
 import signal
 import time
@@ -65,3 +66,12 @@ def left_to_this_process() -> Iterator[None]:
         yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def wait_for_interruption(message: str) -> None:
+    """Log `message`, and return quietly at the next signal."""
+    with Interruption(expected=True) as interruption:
+        logging.getLogger("depthmark").info("%s", message)
+        while True:
+            time.sleep(0.2)
+            interruption.check()

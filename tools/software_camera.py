@@ -27,6 +27,7 @@ from depthmark.stream.sources import realsense
 
 SERIAL = "000000000001"
 RATES = (30, 60, 90)
+BASELINE_MM = 50.0
 COLOR_OFFSET_MM = 15.0  # along x, as on a D435
 COLOR_ZOOM = 1.25  # the colour camera's focal length, over the depth camera's
 
@@ -92,6 +93,7 @@ class _Device:
                 self._device.register_info(getattr(rs.camera_info, name), value)
         self._sensor = self._device.add_sensor("Stereo Module")
         self._sensor.add_read_only_option(rs.option.depth_units, self._camera.depth_unit_mm / 1000)
+        self._sensor.add_read_only_option(rs.option.stereo_baseline, BASELINE_MM)
         self._sensor.add_option(rs.option.visual_preset, rs.option_range(0, 6, 1, 0))
         self._color_sensor = self._device.add_sensor("RGB Camera")
         color = self._color_sensor.add_video_stream(

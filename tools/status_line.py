@@ -66,10 +66,14 @@ class StatusLine:
 
     def _text(self) -> str:
         status = self._publisher.status()
+        if (playback := self._pipeline.playback) and not playback.started:
+            return "waiting for the viewer's page to be opened"
+        if playback and playback.paused:
+            return "paused in the viewer"
         if status["state"] != "running" or self._newest is None:
             return status["state"]
         parts = [
-            f"{status['fps']:.0f} fps",
+            f"{status['fps']:.{2 if 0 < status['fps'] < 1 else 0}f} fps",
             _faces(self._newest),
             f"{statistics.median(self._work_ms):.2f} ms a frame",
             _count(self._publisher.subscribers, "subscriber"),

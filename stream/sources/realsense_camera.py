@@ -67,10 +67,13 @@ class _DepthStream:
 
     def description(self) -> dict[str, Any]:
         """What status messages say of this camera."""
+        baseline = sdk().option.stereo_baseline
+        stereo = self._sensor.supports(baseline)
         return {
             "name": device_info(self._device, "name"),
             "serial": self.serial,
             "fps": self._profile.fps(),
+            **({"baseline_mm": self._sensor.get_option(baseline)} if stereo else {}),
             **realsense.describe_colour(self._profile, *realsense.colour_profiles(self._device)),
         }
 

@@ -1,13 +1,9 @@
 """What the viewer shows of one frame: pictures, and the marks that the page draws over them."""
 
-import base64
-from dataclasses import replace
-
-import cv2
 import numpy as np
 
 from depthmark.calibration import Camera
-from depthmark.detectors import Face, Landmark, Pose, aligned_face
+from depthmark.detectors import Face, Landmark
 from depthmark.detectors.cascades import Cascades, search_view
 from depthmark.detectors.cascades.gradients import (
     GRADIENTS,
@@ -19,110 +15,100 @@ from depthmark.detectors.cascades.gradients import (
 from depthmark.detectors.cascades.haar import Region
 from depthmark.detectors.range_image import range_image
 from depthmark.stream.frame import Frame
-from depthmark.stream.viewer.advice import advise, mean_error_mm, measured_count, nose_mm
-from depthmark.stream.viewer.shading import shade
+from depthmark.stream.output import printable
+from depthmark.stream.viewer.advice import advise, mean_error_mm, why_no_face
+from depthmark.stream.viewer.playback import Shown
+from depthmark.stream.viewer.portrait import NAME_PLACES, portrait
+from depthmark.stream.viewer.reach import Reach, reach
+from depthmark.stream.viewer.shading import data_url, shade_scene
+from depthmark.stream.viewer.upright import Upright, nose_mm, pose_of
 from depthmark.stream.wire.messages import Map
-from depthmark.stream.wire.record import Result
 
-_AXIS_MM = 70.0
-_LONGEST_SIDE = 1280
-_BRIGHTNESS, _DIMMEST = 0.85, 0.14  # of the subject, under marks that must stand out, and the room
+# Above the brow, clear of the landmarks: an origin, the head's x and y, and -z, where it looks.
+_AXES_MM = np.array([(0, 0, 0), (45, 0, 0), (0, 45, 0), (0, 0, -45)]) + np.array([0, -115, 45])
+_PORTRAIT_SIDE, _SMALL_PORTRAIT_SIDE = 320, 200  # for a face alone, and in company
+_EXPRESSIONS_SHOWN = 4
 
 
-def draw_panels(frame: Frame, result: Result, work_ms: float, cascades: Cascades) -> Map:
-    """Everything is shown upright. The gradient images are of the nearest face."""
-    depth, camera = frame.camera.upright(frame.depth)
-    faces = [_upright(face, frame, camera, depth.shape) for face in result.faces if face.landmarks]
-    faces.sort(key=lambda face: nose_mm(face)[2])
-    latency_ms = None
+def draw_panels(shown: Shown, cascades: Cascades, device: Map) -> Map:
+    """Everything is shown upright. `device` is the camera as the status describes it."""
+    frame, result, file = shown.frame, shown.result, shown.file
+    panels: Map = {"file": file and [file.number, file.total], "faces": [], "gradients": []}
+    if frame is None or result is None:
+        return panels | {"source": printable(file.source if file else ""), "problem": shown.problem}
+    upright, limits, latency_ms = Upright(frame), None, None
+    faces = [upright.face(face) for face in result.faces if face.landmarks]
+    faces.sort(key=lambda face: face.id)
+    if not frame.placement:
+        limits = reach(upright.camera, upright.depth_mm.shape, device.get("baseline_mm"))
     if not result.replay and result.captured_ns and result.published_ns:
         latency_ms = (result.published_ns - result.captured_ns) / 1e6
-    return {
-        "source": result.source,
+    side = _PORTRAIT_SIDE if len(faces) < 3 else _SMALL_PORTRAIT_SIDE
+    return panels | {
+        "source": printable(result.source),
         "frame": result.frame,
-        "work_ms": work_ms,
+        "work_ms": shown.work_ms,
         "latency_ms": latency_ms,
         "over_budget": bool(result.over_budget),
-        "scene": _scene(depth, camera, faces),
-        "faces": [_face_marks(depth, camera, face) for face in faces],
-        "advice": advise(depth, camera, faces),
-        "gradients": _gradients(depth, camera, faces[0], cascades) if faces else [],
+        "reach_mm": limits,
+        "scene": scene_picture(upright, [nose_mm(face)[2] for face in faces]),
+        "faces": [_face_panel(upright, face, limits, side) for face in faces],
+        "no_face": None if faces else why_no_face(upright, limits)._asdict(),
+        "gradients": _gradients(upright, faces[0], cascades) if faces else [],
     }
 
 
 def warm_up(cascades: Cascades) -> None:
     """Compile the close-ups' kernels now. Later, that would hold up the stream."""
-    nose = np.array([0.0, 0, 600])
-    landmarks = {"pronasale": Landmark(nose, np.zeros(2), None, True)}
-    face = Face(0, 0.0, Pose(np.eye(3), nose), landmarks)
-    depth, camera = np.zeros((2, 2), np.uint16), Camera(600, 600)
-    _aligned(depth, camera, face)
-    _gradients(depth, camera, face, cascades)
+    nose = Landmark(np.array([0.0, 0, 600]), np.zeros(2), None, True)
+    face = Face(0, 0.0, None, {"pronasale": nose})
+    upright = Upright(Frame(np.zeros((2, 2), np.uint16), Camera(600, 600), ""))
+    portrait(upright, pose_of(face), 8)
+    _gradients(upright, face, cascades)
 
 
-def _upright(face: Face, frame: Frame, camera: Camera, shape: tuple[int, ...]) -> Face:
-    """`face`, from the input's frame to that of the upright `camera`."""
-    turn = frame.camera.from_upright
-    xyz = frame.to_camera(np.array([point.xyz for point in face.landmarks.values()])) @ turn
-    uv = camera.project(xyz, shape)
-    landmarks = {
-        name: point._replace(xyz=xyz[i], uv=uv[i])
-        for i, (name, point) in enumerate(face.landmarks.items())
-    }
-    if face.pose is None:
-        return replace(face, landmarks=landmarks)
-    rotation, translation = face.pose
-    if frame.placement:
-        rotation = frame.placement.rotation.T @ rotation
-    pose = Pose(turn.T @ rotation, frame.to_camera(translation) @ turn)
-    return replace(face, landmarks=landmarks, pose=pose)
+def scene_picture(upright: Upright, distances_mm: list[float]) -> Map:
+    """The whole frame, dimmed behind the faces at `distances_mm`, or else from its front on."""
+    if not distances_mm and (samples_mm := upright.depth_mm[::8, ::8]).any():
+        distances_mm = [0.85 * float(np.quantile(samples_mm[samples_mm > 0], 0.02)) - 100]
+    grey = shade_scene(upright.depth_mm, upright.camera, float(max(distances_mm, default=0)))
+    return {"picture": data_url(grey), "aspect": grey.shape[1] / grey.shape[0]}
 
 
-def _scene(depth: np.ndarray, camera: Camera, faces: list[Face]) -> Map:
-    """Shaded depth, which fades behind the faces or, with none, behind what is nearest."""
-    step = -(-max(depth.shape) // _LONGEST_SIDE)
-    coarse = depth[::step, ::step]
-    grey = shade(coarse, Camera(camera.fx / step, camera.fy / step))
-    depth_mm = np.where(grey, coarse, np.inf).astype(np.float32) * camera.depth_unit_mm
-    nearest_mm = np.quantile(depth_mm[::8, ::8], 0.02, method="lower")
-    subject_mm = float(nose_mm(faces[-1])[2] if faces else np.fmin(nearest_mm, 1e4))
-    light = np.clip(((subject_mm + 120) / depth_mm) ** 3, _DIMMEST, _BRIGHTNESS)
-    picture = _data_url((grey * light).astype(np.uint8), "jpeg")
-    return {"picture": picture, "width": depth.shape[1], "height": depth.shape[0]}
-
-
-def _face_marks(depth: np.ndarray, camera: Camera, face: Face) -> Map:
-    distance_mm = float(nose_mm(face)[2])
-    marks: Map = {
+def _face_panel(upright: Upright, face: Face, limits: Reach | None, side: int) -> Map:
+    pose, xyz_mm = pose_of(face), np.array([point.xyz for point in face.landmarks.values()])
+    front = portrait(upright, pose, side, mesh=face.mesh)
+    places = zip(upright.shares(xyz_mm).tolist(), front.shares(xyz_mm).tolist(), strict=True)
+    weights = face.expression or {}
+    strongest = sorted(weights, key=weights.__getitem__, reverse=True)[:_EXPRESSIONS_SHOWN]
+    return {
         "id": int(face.id),
+        "advice": advise(face, upright, limits)._asdict(),
         "confidence": float(face.confidence),
-        "distance_mm": distance_mm,
-        "pixels_per_mm": camera.fx / distance_mm,
+        "quality": face.quality and float(face.quality),
+        "distance_mm": None if upright.frame.mesh_unit else float(nose_mm(face)[2]),
         "error_mm": mean_error_mm(face),
-        "measured": measured_count(face),
-        "points": [[*point.uv.tolist(), bool(point.measured)] for point in face.landmarks.values()],
+        "angles": face.pose and [pose.yaw, pose.pitch, pose.roll],
+        "axes": upright.shares(_AXES_MM @ pose.rotation.T + pose.translation).tolist(),
+        "portrait": data_url(front.picture),
+        "points": [
+            {
+                "name": name,
+                "kind": "measured" if point.measured else "inferred",
+                "in_scene": in_scene,
+                "at": at,
+                "name_at": NAME_PLACES.get(name),
+            }
+            for (name, point), (in_scene, at) in zip(face.landmarks.items(), places, strict=True)
+        ],
+        "expression": {name: float(weights[name]) for name in strongest},
     }
-    if pose := face.pose:
-        # The origin, then the head's x and y, and -z, which is where it looks.
-        ends = np.array([(0, 0, 0), (1, 0, 0), (0, 1, 0), (0, 0, -1)]) * _AXIS_MM
-        posed = ends @ pose.rotation.T + pose.translation
-        marks["axes"] = camera.project(posed, depth.shape).tolist()
-        marks["aligned"] = _aligned(depth, camera, face)
-        marks["angles"] = pose.yaw, pose.pitch, pose.roll
-    return marks
 
 
-def _aligned(depth: np.ndarray, camera: Camera, face: Face) -> str:
-    crop = aligned_face(depth, camera, face)
-    far_mm = 5000  # a camera this far away has next to no perspective
-    focal = far_mm / crop.mm_per_pixel
-    grey = shade(crop.depth.astype(np.float32) + far_mm, Camera(focal, focal))
-    return _data_url((grey * _BRIGHTNESS).astype(np.uint8), "png")
-
-
-def _gradients(depth: np.ndarray, camera: Camera, face: Face, cascades: Cascades) -> list[Map]:
+def _gradients(upright: Upright, face: Face, cascades: Cascades) -> list[Map]:
     """Each gradient image, with the sub-regions of the cascades whose first feature reads it."""
-    view = search_view(range_image(depth, camera), cascades, nose_mm(face))
+    image = range_image(upright.depth_mm, upright.camera)
+    view = search_view(image, cascades, nose_mm(face))
     side_mm = view.gradients.shape[1] * view.cell_mm
 
     def box(region: Region) -> list[float]:
@@ -135,7 +121,7 @@ def _gradients(depth: np.ndarray, camera: Camera, face: Face, cascades: Cascades
     return [
         {
             "name": name,
-            "picture": _data_url((255 * greys[kind]).astype(np.uint8), "png"),
+            "picture": data_url((255 * greys[kind]).astype(np.uint8), "png"),
             "nose": box(view.nose_box),
             "regions": {
                 landmark: box(region)
@@ -151,8 +137,3 @@ def _first_gradient(cascades: Cascades, landmark: str) -> int:
     pair, _, side = landmark.rpartition("_")
     kind = int(cascades.pairs[pair].cascade.parts.flat[0])
     return MIRRORED_X_GRADIENT if (kind, side) == (X_GRADIENT, "left") else kind
-
-
-def _data_url(grey: np.ndarray, kind: str) -> str:
-    encoded = cv2.imencode(f".{kind}", grey)[1].tobytes()
-    return f"data:image/{kind};base64,{base64.b64encode(encoded).decode()}"

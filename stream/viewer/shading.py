@@ -1,20 +1,20 @@
-"""Pictures of depth for people to look at: a lit surface, with landmarks on it."""
+"""Depth as a lit surface, for people to look at."""
 
-from collections.abc import Iterable
+import base64
 
 import cv2
 import numpy as np
 
 from depthmark.calibration import Camera
-from depthmark.detectors import Face
 
 LIGHT = (-0.25, -0.35, 0.9)  # from a little above and to the left of the camera
 DARKEST = 40  # any measured surface is brighter than a hole
 # Blue, green, red. Both read well on grey, also to the colour-blind.
 MEASURED_COLOUR = (255, 170, 0)
 INFERRED_COLOUR = (0, 130, 255)
-MIN_PICTURE_SIDE = 480
-_SUBPIXEL_BITS = 4
+
+_LONGEST_SIDE = 1280
+_BRIGHTNESS, _DIMMEST = 0.85, 0.22  # of the subject, under marks that must stand out, and the room
 
 
 def shade(depth: np.ndarray, camera: Camera) -> np.ndarray:
@@ -32,30 +32,15 @@ def shade(depth: np.ndarray, camera: Camera) -> np.ndarray:
     return grey.astype(np.uint8) * measured
 
 
-def draw_faces(depth: np.ndarray, camera: Camera, faces: Iterable[Face]) -> np.ndarray:
-    """Shaded `depth` (h, w) with each face's landmarks and id, as a BGR picture for OpenCV.
-
-    Measured points are blue dots, and inferred ones orange rings. A small frame is enlarged a whole
-    number of times.
-    """
-    zoom = -(-MIN_PICTURE_SIDE // max(depth.shape))
-    grey = cv2.resize(shade(depth, camera), None, fx=zoom, fy=zoom, interpolation=cv2.INTER_LINEAR)
-    picture = cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR)
-    for face in faces:
-        if face.landmarks:
-            _draw_face(picture, face, zoom)
-    return picture
+def shade_scene(depth_mm: np.ndarray, camera: Camera, subject_mm: float) -> np.ndarray:
+    """As `shade`, but no larger than a screen needs, and fading behind `subject_mm`."""
+    step = -(-max(depth_mm.shape) // _LONGEST_SIDE)
+    depth_mm = depth_mm[::step, ::step]
+    grey = shade(depth_mm, Camera(camera.fx / step, camera.fy / step))
+    nearness = (subject_mm + 120) / np.maximum(depth_mm, 1)
+    return (grey * np.clip(nearness * nearness * nearness, _DIMMEST, _BRIGHTNESS)).astype(np.uint8)
 
 
-def _draw_face(picture: np.ndarray, face: Face, zoom: int) -> None:
-    uv = np.array([point.uv for point in face.landmarks.values()])
-    centres = np.clip((uv + 0.5) * zoom - 0.5, -1e6, 1e6)
-    radius = max(2.0, np.ptp(centres, axis=0).max() / 60)
-    unit = 1 << _SUBPIXEL_BITS
-    for (x, y), point in zip(centres, face.landmarks.values(), strict=True):
-        colour, thickness = (MEASURED_COLOUR, -1) if point.measured else (INFERRED_COLOUR, 1)
-        centre, size = (round(x * unit), round(y * unit)), round(radius * unit)
-        cv2.circle(picture, centre, size, colour, thickness, cv2.LINE_AA, _SUBPIXEL_BITS)
-    left, top = (centres.min(axis=0) - (0, 8 * radius)).clip(14).astype(int).tolist()
-    font = cv2.FONT_HERSHEY_SIMPLEX
-    cv2.putText(picture, f"#{face.id}", (left, top), font, 0.5, MEASURED_COLOUR, 1, cv2.LINE_AA)
+def data_url(picture: np.ndarray, kind: str = "jpeg") -> str:
+    encoded = cv2.imencode(f".{kind}", picture)[1].tobytes()
+    return f"data:image/{kind};base64,{base64.b64encode(encoded).decode()}"

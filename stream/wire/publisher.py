@@ -154,9 +154,6 @@ class Publisher:
 
     def status(self) -> Map:
         """The stream's health, as it is published. Any thread may ask."""
-        now_s = time.monotonic()
-        recent_s = [sent_s for sent_s in self._sent_s.copy() if sent_s > now_s - _RATE_WINDOW_S]
-        span_s = recent_s[-1] - recent_s[0] if recent_s else 0
         return {
             "v": VERSION,
             "stream": self.stream,
@@ -164,7 +161,7 @@ class Publisher:
             "reason": self._reason and valid_text(self._reason),
             "replay": self._replay,
             "seq": self._count - 1 if self._count else None,
-            "fps": round((len(recent_s) - 1) / span_s, 1) if span_s else 0.0,
+            "fps": _rate_hz(list(self._sent_s.copy()), time.monotonic()),
             "dropped": self._dropped,
             "camera": self._camera,
         }
@@ -278,3 +275,11 @@ class Publisher:
         finally:
             if self._replay:
                 self._socket.sndhwm = _REPLAY_QUEUE
+
+
+def _rate_hz(sent_s: list[float], now_s: float) -> float:
+    """Over the last seconds or, in a stream too slow for that, over its last few frames."""
+    window_s = max(_RATE_WINDOW_S, 2.5 * (sent_s[-1] - sent_s[-2]) if len(sent_s) > 1 else 0)
+    recent_s = [each_s for each_s in sent_s if each_s > now_s - window_s]
+    span_s = recent_s[-1] - recent_s[0] if recent_s else 0
+    return float(f"{(len(recent_s) - 1) / span_s:.3g}") if span_s else 0.0

@@ -1,7 +1,7 @@
 """What `detect` does with one file."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from depthmark.detectors import Face
@@ -55,17 +55,10 @@ class Detect:
 def _draw(frame: Frame, faces: list[Face], staging: Path, name: Path) -> Staged:
     import cv2
 
-    from depthmark.stream.viewer.shading import draw_faces
+    from depthmark.stream.viewer.drawing import draw_faces
 
-    if frame.placement:  # the picture shows the rendering, whose pixels are not the input's
-        faces = [_in_rendering(face, frame) for face in faces]
-    picture = draw_faces(frame.depth, frame.camera, faces)
+    picture = draw_faces(frame, faces)
     staged = stage(staging, name, ".png")
     with whole_file(staged.path, force=False) as partial:
         partial.write_bytes(cv2.imencode(".png", picture)[1].tobytes())
     return staged
-
-
-def _in_rendering(face: Face, frame: Frame) -> Face:
-    points = face.landmarks.items()
-    return replace(face, landmarks={n: p._replace(uv=frame.pixels(p.xyz)) for n, p in points})

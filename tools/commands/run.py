@@ -28,7 +28,7 @@ from depthmark.tools.commands.options import (
     UnitOption,
     read_options,
 )
-from depthmark.tools.interruption import Interruption
+from depthmark.tools.interruption import Interruption, wait_for_interruption
 
 LIVE_BUDGET_MS = 3.0
 
@@ -75,7 +75,9 @@ def run(
         Path | None, typer.Option(metavar="FILE.mcap", help="Record the depth, losslessly.")
     ] = None,
     crops: Annotated[bool, typer.Option("--crops", help="Add each face's aligned depth.")] = False,
-    view: Annotated[bool, typer.Option("--view", help="Serve a live view on loopback.")] = False,
+    view: Annotated[
+        bool, typer.Option("--view", help="Serve a live view on loopback. A replay waits for it.")
+    ] = False,
     track: Annotated[
         bool, typer.Option("--track", help="Take separate files for one sequence.")
     ] = False,
@@ -144,11 +146,15 @@ def run(
             track=track,
             fps=fps,
         )
-        with stream, StatusLine(stream, pipeline := Pipeline(stream, fps)) as status_line:
-            gc.freeze()  # a full collection of numba's objects would cost several frames
-            for result in pipeline.results(chain([opened], watchdog.events())):
-                status_line.update(result)
-                interruption.check()
+        with stream:
+            with StatusLine(stream, pipeline := Pipeline(stream, fps)) as status_line:
+                gc.freeze()  # a full collection of numba's objects would cost several frames
+                for result in pipeline.results(chain([opened], watchdog.events())):
+                    status_line.update(result)
+                    interruption.check()
+            if pipeline.playback:
+                stream.end()
+                wait_for_interruption("The replay has finished. Ctrl-C closes its page.")
     if (pipeline and pipeline.bad_files) or (stream and stream.recorder and stream.recorder.error):
         raise typer.Exit(1)
 

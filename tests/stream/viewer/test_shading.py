@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from depthmark.calibration import Camera
-from depthmark.detectors import Face, Landmark
-from depthmark.stream.viewer.shading import INFERRED_COLOUR, MEASURED_COLOUR, draw_faces, shade
+from depthmark.stream.viewer.shading import shade
 
 CAMERA = Camera(fx=300, fy=300)
 
@@ -28,15 +27,3 @@ def test_holes_are_black_and_nothing_else_is(nothing):
     assert grey.dtype == np.uint8
     assert not grey[20:25, 30:35].any()
     assert np.count_nonzero(grey) == depth.size - 25
-
-
-def test_measured_points_are_dots_and_inferred_ones_rings_on_the_enlarged_picture():
-    points = {
-        "seen": Landmark(np.zeros(3), np.array([10.0, 40.0]), 1.0, True),
-        "hidden": Landmark(np.zeros(3), np.array([70.0, 40.0]), 1.0, False),
-    }
-    picture = draw_faces(ramp(500, 0), CAMERA, [Face(1, 1.0, None, points)]).astype(int)
-    assert picture.shape == (360, 480, 3)
-    assert tuple(picture[242, 62]) == MEASURED_COLOUR
-    assert np.ptp(picture[242, 422]) == 0
-    assert np.abs(picture[232:253, 412:433] - INFERRED_COLOUR).max(axis=2).min() < 60
