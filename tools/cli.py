@@ -19,6 +19,7 @@ from depthmark.tools.commands.evaluate import evaluate
 from depthmark.tools.commands.export import export
 from depthmark.tools.commands.keys import keys
 from depthmark.tools.commands.listen import listen
+from depthmark.tools.commands.review import review
 from depthmark.tools.commands.run import run
 from depthmark.tools.commands.train import train
 from depthmark.tools.interruption import Interruption
@@ -45,6 +46,7 @@ app = typer.Typer(
 app.command()(run)
 app.command()(detect)
 app.command()(devices)
+app.command()(review)
 app.command()(evaluate)
 app.command()(export)
 app.command()(train)

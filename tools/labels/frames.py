@@ -45,7 +45,7 @@ def open_labelled(
     """Each face of one file, with its entry. Labels that cannot be right are an `InputError`."""
     for frame, entry in _frames_with_entries(file, camera):
         try:
-            labels = _checked_labels(entry, frame, axes)
+            labels = checked_labels(entry, frame, axes)
         except InputError as error:
             raise InputError(f"{entry.where}: the labels of {file.path} {error}") from None
         check_twins(entry, labels, frame)
@@ -79,12 +79,13 @@ def _frames_with_entries(
     raise InputError(f"{entry.where}: {file.path} {cause}")
 
 
-def _checked_labels(entry: Entry, frame: Frame, axes: Axes) -> Points:
+def checked_labels(entry: Entry, frame: Frame, axes: Axes) -> Points:
+    """`entry`'s points in the frame's own coordinates. An error's text follows "the labels"."""
     in_pixels = all(len(point) == 2 for point in entry.points.values())
     if frame.mesh_unit and any(len(point) == 2 for point in entry.points.values()):
         raise InputError("must be xyz, since a mesh has no pixels")
     in_file_axes = (entry.axes or axes) == Axes.FILE
-    labels = _in_frame(entry.points, frame, frame.file_axes if in_file_axes else (1, 1, 1))
+    labels = in_frame(entry.points, frame, frame.file_axes if in_file_axes else (1, 1, 1))
     if not on_surface(labels, frame):
         if in_pixels:
             raise InputError("lie where it has no depth; uv is (column, row), in pixels")
@@ -98,7 +99,7 @@ def _checked_labels(entry: Entry, frame: Frame, axes: Axes) -> Points:
     return labels
 
 
-def _in_frame(points: Points, frame: Frame, factors: tuple[float, float, float]) -> Points:
+def in_frame(points: Points, frame: Frame, factors: tuple[float, ...] = (1, 1, 1)) -> Points:
     """`points` in the frame's own coordinates, once those in 3D are multiplied by `factors`."""
     labels = {name: frame.to_camera(xyz * factors) for name, xyz in points.items() if len(xyz) == 3}
     if pixels := {name: uv for name, uv in points.items() if len(uv) == 2}:
@@ -122,7 +123,7 @@ def _hint(entry: Entry, frame: Frame, in_file_axes: bool) -> str:
     readings["they fit as metres: write them in millimetres"] = (1000 * x, 1000 * y, 1000 * z)
     readings["they fit as centimetres: write them in millimetres"] = (10 * x, 10 * y, 10 * z)
     for hint, factors in readings.items():
-        if on_surface(_in_frame(entry.points, frame, factors), frame):
+        if on_surface(in_frame(entry.points, frame, factors), frame):
             return hint
     if frame.mesh_unit or entry.axes == Axes.FILE:
         return "they must be in the scan's own coordinates and unit"

@@ -1,0 +1,1 @@
+"""Checking and correcting landmarks in a browser, which makes labels."""
