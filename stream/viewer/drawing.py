@@ -14,7 +14,7 @@ from depthmark.stream.viewer.upright import Upright, pose_of
 MIN_FRAME_SIDE = 480
 PORTRAIT_SIDE = 560
 _NAME_MARGIN = 70  # on each side of a portrait
-_LEADER_COLOUR = (130, 120, 110)
+_LEADER_COLOUR = (170, 115, 20)
 _FONT, _FONT_SCALE = cv2.FONT_HERSHEY_SIMPLEX, 0.45
 _SUBPIXEL_BITS = 4
 

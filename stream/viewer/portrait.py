@@ -63,7 +63,8 @@ def portrait(
     axes = pose.rotation @ [[cosine, 0, -sine], [0, 1, 0], [sine, 0, cosine]]
     centre_mm, mm_per_pixel = pose.rotation @ _CENTRE_MM + pose.translation, SIDE_MM / size
     offsets_mm, triangles, spacing_mm = _surface(upright, centre_mm, 1.5 * mm_per_pixel)
-    vertices = (offsets_mm @ axes + (0, 0, _FAR_MM)).astype(np.float32)
+    vertices = offsets_mm @ axes.astype(np.float32)
+    vertices[:, 2] += _FAR_MM
     if turn:  # or the inside of the far cheek would show through each hole in the near one
         (xa, xb, xc), (ya, yb, yc) = (vertices[:, axis][triangles.T] for axis in (0, 1))
         triangles = triangles[(xb - xa) * (yc - ya) > (xc - xa) * (yb - ya)]

@@ -39,7 +39,7 @@ class Viewer:
         self.playback: Playback | None = None
         self._publisher, self._budget_ms, self._wait_for = publisher, budget_ms, wait_for
         self._cascades = detector.model.cascades
-        self._wanted = False
+        self._wanted = self._closing = False
         self._newest: Shown | None = None
         self._drawn: Shown | None = None
         self._panels: Map | None = None
@@ -61,6 +61,7 @@ class Viewer:
             self._arrived.set()
 
     def close(self) -> None:
+        self._closing = True
         if time.monotonic() - self._asked_s < AWAY_S:
             self._told_of_end.wait(_FAREWELL_S)
         self._server.close()
@@ -74,7 +75,7 @@ class Viewer:
     def _view(self, asked: Map) -> Map:
         shown, controls = self.playback.look() if self.playback else (self._next_live(), None)
         self._asked_s = time.monotonic()
-        status = self._publisher.status()
+        closing, status = self._closing, self._publisher.status()
         if shown is not self._drawn:
             device = status["camera"] or {}
             self._panels = draw_panels(shown, self._cascades, device) if shown else None
@@ -87,7 +88,7 @@ class Viewer:
             "controls": controls,
             "serial": self._serial,
         }
-        if status["state"] == "ended":
+        if closing:
             self._told_of_end.set()
         return view if asked.get("has") == str(self._serial) else view | {"panels": self._panels}
 
@@ -105,7 +106,7 @@ class Viewer:
             case "starting", _ if self._publisher.subscribers < self._wait_for:
                 return "waiting"
             case "ended", None:
-                return "finished"
+                return "closed" if self._closing else "finished"
             case "ended", reason:
                 return "stopped" if reason == "interrupted" else "failed"
             case "running", _ if self.playback:

@@ -116,7 +116,7 @@ class Survey:
             worst = max(faces, key=doubt_of)
             unseen, error_mm = _unseen_count(worst), mean_error_mm(worst)
             scan.doubt = doubt_of(worst)
-            scan.summary = f"{unseen} not seen" if unseen else f"±{error_mm:.1f} mm"
+            scan.summary = f"{unseen} unseen" if unseen else f"±{error_mm:.1f} mm"
         else:  # a scan is meant to show a face, but a recording can have long stretches of none
             scan.doubt, scan.summary = 0 if numbered else math.inf, "no face"
         if numbered or frame.mesh_unit:

@@ -92,6 +92,7 @@ function drawCard(card, face) {
   drawFigure(part(".figure"), { picture: face.portrait }, face.points);
   each(part("dl"), factsOf(face), () => html("div", {}, html("dt"), html("dd")), writeBoth);
   write(part(".unseen"), unseenOf(face));
+  part(".unseen").classList.toggle("note", !face.angles);
   const newBar = () => html("li", {}, html("small"), html("progress"));
   each(part(".expression"), Object.entries(face.expression), newBar, (bar, [name, weight]) => {
     write(bar.firstChild, name);

@@ -16,12 +16,12 @@ const STATES = {
   running: ["good"],
   playing: ["good"],
   paused: ["calm"],
-  finished: ["calm", ({ controls }) => (controls ? null : "The stream has finished.")],
+  finished: ["calm"],
   stalled: ["warn", () => "depthmark is running, but no frames are coming."],
   reconnecting: ["bad", ({ status }) => `The camera is lost: ${status.reason}. Reconnecting.`],
   stopped: ["", () => "depthmark was stopped. A new run prints a new address."],
   failed: ["bad", ({ status }) => `depthmark failed: ${status.reason}`],
-  closed: ["", () => "The stream finished, and depthmark has exited."],
+  closed: ["", () => "The stream has finished. A new run prints a new address."],
   "not responding": ["warn", () => "depthmark does not answer. It may be suspended."],
   disconnected: ["bad", () => "The connection is lost. Trying again."],
   gone: ["bad", () => "depthmark vanished without a word: it was killed, or the connection is still down."],
@@ -102,10 +102,8 @@ async function nextView() {
 }
 
 function lostState(lostMs) {
-  if (view.state === "stopped" || view.state === "failed") return view.state;
-  if (view.state === "finished" && !view.controls) return "closed";
-  if (lostMs < GONE_MS) return "disconnected";
-  return view.state === "finished" ? "closed" : "gone";
+  if (["closed", "stopped", "failed"].includes(view.state)) return view.state;
+  return lostMs < GONE_MS ? "disconnected" : "gone";
 }
 
 const steer = (action) => post("steer", { action }).catch(() => {}); // the state will say why

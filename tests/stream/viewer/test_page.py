@@ -18,7 +18,7 @@ from depthmark.tools.software_camera import Rig
 from depthmark.tools.watched_run import DEPTHMARK, WatchedRun
 from tests.browser import browser_fixture, page_fixture  # noqa: F401
 from tests.scenes import CAMERA, shot, sitter
-from tests.streams import ANY_PORT
+from tests.streams import ANY_PORT, PATIENCE_S
 
 MARKUP = "<b>x</b>.png"
 SMALL = Camera(300, 300)
@@ -120,17 +120,18 @@ def test_each_state_of_a_live_stream_has_its_own_words(page, detector, frame):
 @pytest.mark.parametrize(
     ("error", "state", "words"),
     [
-        (None, "closed", "The stream finished"),
+        (None, "closed", "has finished"),
         (KeyboardInterrupt(), "stopped", "was stopped"),
         (InputError("the disk is full"), "failed", "the disk is full"),
     ],
 )
-def test_the_page_learns_how_a_stream_ended(page, detector, error, state, words):
+def test_the_page_learns_how_a_stream_ended(page, detector, monkeypatch, error, state, words):
     with Publisher(ANY_PORT) as publisher, Viewer(publisher, detector) as viewer:
         page.goto(viewer.url)
         expect_state(page, "starting", "Waiting for the first frame.")
         publisher.close(error)
-        expect(page.locator("#state")).not_to_have_text("starting")
+        monkeypatch.setattr("depthmark.stream.viewer.viewer.AWAY_S", PATIENCE_S)
+        monkeypatch.setattr("depthmark.stream.viewer.viewer._FAREWELL_S", PATIENCE_S)
     with page.expect_event("requestfailed"):
         pass
     expect_state(page, state, words)

@@ -122,7 +122,7 @@ def test_a_kill_loses_no_saved_change_and_the_page_says_what_was_not_saved(page,
         before = saved(folder)
         page.route("**/change", lambda route: (run.kill(), run.wait(), route.continue_()))
         page.keyboard.press("Enter")
-        expect(page.locator("#notice")).to_contain_text("The last change was not saved")
+        expect(page.locator("#notice")).to_contain_text("The last change may not be saved")
     assert saved(folder) == before
     assert (folder / "labels.jsonl").stat().st_mode & 0o077 == 0
     assert [list(one.labels) for one in labelled_frames(folder)] == [["cheilion_left"]]
@@ -154,6 +154,17 @@ def test_a_review_by_keyboard_with_undo_and_a_name_that_is_markup(page, tmp_path
         page.keyboard.press("z")
         page.keyboard.press("Control+z")
         expect(page.locator("#undo")).to_be_disabled()
+        assert saved(folder) == {}
+
+        held = []
+        page.route("**/change", lambda route: held.append(route), times=1)
+        with page.expect_request("**/change"):
+            page.keyboard.press("h")
+        page.keyboard.press("Enter")  # which must not follow a change that failed
+        while not held:
+            page.wait_for_timeout(10)
+        held[0].fulfill(status=400, body="the disk is full")
+        expect(page.locator("#notice")).to_have_text("That was not done: the disk is full.")
         assert saved(folder) == {}
 
         page.click("#points [data-name=exocanthion_right]")

@@ -10,6 +10,7 @@ const HEAD_START_MS = 1500; // for ranking the scans, before the first is opened
 let scan = null;
 let queue = null;
 let failure = null; // of the last request
+let failures = 0;
 let connected = true;
 let pending = 0;
 let line = Promise.resolve();
@@ -20,16 +21,19 @@ const editor = new Editor({
 });
 
 // Requests go one after another. One that was meant for a scan which has since been left is dropped,
-// so that a second press of Enter cannot accept a scan unseen.
+// so that a second press of Enter cannot accept a scan unseen. So are those behind one that fails.
 function inTurn(work, anyScan = false) {
-  const meant = scan?.scan;
+  const [meant, failuresBefore] = [scan?.scan, failures];
   pending++;
   draw();
   line = line.then(async () => {
     try {
-      if (anyScan || meant === scan?.scan) await work();
-      failure = null;
+      if (failures === failuresBefore && (anyScan || meant === scan?.scan)) {
+        await work();
+        failure = null;
+      }
     } catch (error) {
+      failures++;
       connected = error instanceof Refusal;
       failure = connected ? error.message : "depthmark did not answer";
       editor.revert();
@@ -75,11 +79,13 @@ async function undo() {
 }
 
 const neighbour = (step) => queue?.rows[queue.rows.findIndex((row) => row.scan === scan?.scan) + step]?.scan;
+const leastCertain = () => queue.rows.find((row) => row.status === "waiting")?.scan ?? queue.next ?? queue.rows[0]?.scan;
 const lastFace = () => editor.face >= (scan?.faces?.length ?? 0) - 1;
 
 function notice() {
-  if (!connected) return ["bad", `The connection is lost. ${failure ? "The last change was not saved; those before it were." : "Every change so far is saved."}`];
-  if (failure) return ["bad", `That was not saved: ${failure}.`];
+  if (!connected && failure) return ["bad", "The connection is lost. The last change may not be saved; those before it are."];
+  if (!connected) return ["bad", "The connection is lost. Every change so far is saved."];
+  if (failure) return ["bad", `That was not done: ${failure}.`];
   if (!scan) return ["", "Reading the first scans."];
   if (scan.problem) return ["bad", `This cannot be reviewed: ${scan.problem}.`];
   if (scan.warning) return ["warn", scan.warning];
@@ -90,9 +96,15 @@ function notice() {
   return ["", "Drag each point that is wrong, or move the chosen one with the arrow keys. Then accept the scan."];
 }
 
+function saving() {
+  if (!connected) return ["bad", "disconnected"];
+  if (failure) return ["bad", "not saved"];
+  return pending || !scan ? ["", "working"] : ["good", "saved"];
+}
+
 function draw() {
   const [tone, text] = notice();
-  const [savedTone, saved] = !connected ? ["bad", "disconnected"] : failure ? ["bad", "not saved"] : pending ? ["", "working"] : ["good", "saved"];
+  const [savedTone, saved] = saving();
   const editable = connected && Boolean(scan?.faces);
   byId("notice").dataset.tone = tone;
   write(byId("notice"), text);
@@ -131,7 +143,7 @@ for (const startedAt = performance.now(); ; await sleep(scan ? POLL_MS : POLL_MS
   if (!pending) await refreshQueue().catch(() => (connected = false));
   const named = queue && /^#\d+$/.test(location.hash) ? location.hash.slice(1) : null;
   const ranked = queue && (!queue.reading || performance.now() - startedAt > HEAD_START_MS);
-  const first = named ?? (ranked ? (queue.rows.find((row) => row.status === "waiting")?.scan ?? queue.next ?? queue.rows[0]?.scan) : null);
+  const first = named ?? (ranked ? leastCertain() : null);
   if (connected && !scan && first != null) {
     history.replaceState(null, "", "#"); // in case it names none
     await inTurn(() => open(first), true);
