@@ -19,7 +19,8 @@ export function summary(panels) {
     return { kind: advice.kind, tone: toneOf(advice), text: sentence(advice) };
   }
   const faulty = faces.filter((face) => face.advice.kind !== "good");
-  if (!faulty.length) return { kind: "all good", tone: "good", text: `${faces.length} faces, all well placed.` };
+  if (!faulty.length)
+    return { kind: "all good", tone: "good", text: `${faces.length} faces, all well placed.` };
   const [{ id, advice }] = faulty;
   return { kind: `${id} ${advice.kind}`, tone: "warn", text: `Face ${id}: ${sentence(advice)}` };
 }
@@ -40,13 +41,17 @@ export function drawPanels(panels) {
 }
 
 function drawScene(scene, faces) {
-  const points = faces.flatMap((face) => face.points.map(({ name, kind, in_scene }) => ({ name, kind, at: in_scene })));
+  const points = faces.flatMap((face) =>
+    face.points.map(({ name, kind, in_scene }) => ({ name, kind, at: in_scene })),
+  );
   drawFigure(byId("scene"), scene, points);
   underlay(byId("scene")).replaceChildren(...faces.map(headMarks));
 }
 
 function headMarks({ id, angles, axes: [origin, ...ends] }) {
-  const axes = angles ? ends.map((end, i) => svg("line", { ...between(origin, end), class: "xyz"[i] })) : [];
+  const axes = angles
+    ? ends.map((end, i) => svg("line", { ...between(origin, end), class: "xyz"[i] }))
+    : [];
   const above = origin.map((share) => Math.min(Math.max(share, 0.08), 0.96));
   return svg("g", { class: "face" }, ...axes, svg("text", { ...placed(above), dy: -10 }, `#${id}`));
 }
@@ -57,12 +62,23 @@ function drawReach(reach_mm, faces) {
   if (!reach_mm) return;
   const [near, far] = reach_mm;
   const along = (mm) => `${Math.min(mm / (1.25 * far), 1) * 100}%`;
-  write(panel.querySelector("small"), `This camera sees a face from about ${metres(near)} to ${metres(far)}`);
-  Object.assign(panel.querySelector(".span").style, { left: along(near), width: along(far - near) });
-  each(panel.querySelector(".marks"), faces, () => html("b"), (mark, face) => {
-    mark.style.left = along(face.distance_mm);
-    write(mark, face.id);
+  write(
+    panel.querySelector("small"),
+    `This camera sees a face from about ${metres(near)} to ${metres(far)}`,
+  );
+  Object.assign(panel.querySelector(".span").style, {
+    left: along(near),
+    width: along(far - near),
   });
+  each(
+    panel.querySelector(".marks"),
+    faces,
+    () => html("b"),
+    (mark, face) => {
+      mark.style.left = along(face.distance_mm);
+      write(mark, face.id);
+    },
+  );
 }
 
 function factsOf({ distance_mm, angles, confidence, error_mm, quality, points }) {
@@ -79,7 +95,9 @@ function factsOf({ distance_mm, angles, confidence, error_mm, quality, points })
 
 function unseenOf({ points, angles }) {
   if (!angles) return "The cascade method gives no pose, so this is as the camera saw it.";
-  const names = points.filter((point) => point.kind === "inferred").map((point) => spoken(point.name));
+  const names = points
+    .filter((point) => point.kind === "inferred")
+    .map((point) => spoken(point.name));
   const rest = names.length > UNSEEN_NAMED ? `, and ${names.length - UNSEEN_NAMED} more` : "";
   return names.length ? `Not seen: ${names.slice(0, UNSEEN_NAMED).join(", ")}${rest}` : "";
 }

@@ -12,7 +12,11 @@ const STEADY_MS = 400; // for which live advice must hold before it is given
 // Each state's tone and, where the frame's own advice is not wanted, its notice.
 const STATES = {
   starting: ["warn", () => "Waiting for the first frame."],
-  waiting: ["warn", ({ wait_for }) => `Waiting for ${wait_for === 1 ? "a subscriber" : `${wait_for} subscribers`}, as --wait-for asks.`],
+  waiting: [
+    "warn",
+    ({ wait_for }) =>
+      `Waiting for ${wait_for === 1 ? "a subscriber" : `${wait_for} subscribers`}, as --wait-for asks.`,
+  ],
   running: ["good"],
   playing: ["good"],
   paused: ["calm"],
@@ -24,7 +28,10 @@ const STATES = {
   closed: ["", () => "The stream has finished. A new run prints a new address."],
   "not responding": ["warn", () => "depthmark does not answer. It may be suspended."],
   disconnected: ["bad", () => "The connection is lost. Trying again."],
-  gone: ["bad", () => "depthmark vanished without a word: it was killed, or the connection is still down."],
+  gone: [
+    "bad",
+    () => "depthmark vanished without a word: it was killed, or the connection is still down.",
+  ],
 };
 
 let view = {};
@@ -34,7 +41,8 @@ let candidate = {};
 
 function advise(advice, atOnce) {
   if (advice.kind !== candidate.kind) candidate = { kind: advice.kind, since: performance.now() };
-  if (!atOnce && advice.kind !== given.kind && performance.now() - candidate.since < STEADY_MS) return;
+  if (!atOnce && advice.kind !== given.kind && performance.now() - candidate.since < STEADY_MS)
+    return;
   given = advice;
   byId("advice").dataset.tone = advice.tone;
   write(byId("advice"), advice.text);
@@ -62,7 +70,10 @@ function drawFigures(flowing, current) {
   write(byId("latency"), number(latency_ms, 1, " ms"));
   write(byId("dropped"), status.dropped ?? "–");
   write(byId("budget"), number(work_ms, 1, budget_ms ? ` / ${number(budget_ms, 1)} ms` : " ms"));
-  byId("budget").classList.toggle("over", Boolean(over_budget) || work_ms > (budget_ms ?? Infinity));
+  byId("budget").classList.toggle(
+    "over",
+    Boolean(over_budget) || work_ms > (budget_ms ?? Infinity),
+  );
   byId("figures").classList.toggle("replay", Boolean(status.replay));
 }
 
@@ -78,7 +89,10 @@ function drawControls(state, controls) {
 
   const count = controls.problem_count;
   byId("problems").hidden = !count;
-  write(byId("problems").firstChild, `${count} ${count === 1 ? "file" : "files"} could not be read`);
+  write(
+    byId("problems").firstChild,
+    `${count} ${count === 1 ? "file" : "files"} could not be read`,
+  );
   each(byId("problems").lastChild, controls.problems, () => html("li"), write);
 }
 
@@ -113,7 +127,7 @@ byId("play").onclick = () => steer(view.controls.paused ? "play" : "pause");
 const press = (id) => () => view.controls && byId(id).click();
 onKeys({ " ": press("play"), ArrowLeft: press("back"), ArrowRight: press("step") });
 
-for (let lostAt = null; ; ) {
+for (let lostAt = null; ;) {
   await new Promise(requestAnimationFrame); // which never comes while the page is hidden
   const [answer] = await Promise.all([nextView(), sleep(lostAt ? RETRY_MS : PERIOD_MS)]);
   lostAt = answer ? null : (lostAt ?? performance.now());

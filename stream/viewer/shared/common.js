@@ -2,7 +2,8 @@
 
 export const byId = (id) => document.getElementById(id);
 export const sleep = (ms) => new Promise((wake) => setTimeout(wake, ms));
-export const number = (value, digits, unit = "") => (value == null ? "–" : value.toFixed(digits) + unit);
+export const number = (value, digits, unit = "") =>
+  value == null ? "–" : value.toFixed(digits) + unit;
 export const spoken = (name) => name.replaceAll("_", " ");
 
 export function set(element, attributes) {
@@ -15,7 +16,8 @@ function made(element, attributes, children) {
   return set(element, attributes);
 }
 
-export const html = (tag, attributes = {}, ...children) => made(document.createElement(tag), attributes, children);
+export const html = (tag, attributes = {}, ...children) =>
+  made(document.createElement(tag), attributes, children);
 export const svg = (tag, attributes = {}, ...children) =>
   made(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
@@ -51,14 +53,21 @@ async function answer(request) {
 
 export const get = (name, query = {}) => answer(fetch(`${name}?${new URLSearchParams(query)}`));
 export const post = (name, body = {}) =>
-  answer(fetch(name, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) }));
+  answer(
+    fetch(name, {
+      method: "POST",
+      headers: { "Content-Type": "application/json" },
+      body: JSON.stringify(body),
+    }),
+  );
 
 // `actions` maps keys to functions. Typing, the browser's shortcuts and buttons keep their keys.
 export function onKeys(actions) {
   addEventListener("keydown", (event) => {
     const chord = event.ctrlKey || event.metaKey ? "Control+" : "";
     const action = actions[chord + (event.key.length === 1 ? event.key.toLowerCase() : event.key)];
-    const pressesButton = [" ", "Enter"].includes(event.key) && event.target.matches("button, summary, a");
+    const pressesButton =
+      [" ", "Enter"].includes(event.key) && event.target.matches("button, summary, a");
     if (!action || event.altKey || pressesButton || event.target.matches("input")) return;
     event.preventDefault();
     action(event);

@@ -8,7 +8,12 @@ const percent = (share) => `${(100 * share).toFixed(2)}%`;
 const inside = (at) => at.every((share) => share >= 0 && share <= 1);
 
 export const placed = ([x, y]) => ({ x: percent(x), y: percent(y) });
-export const between = ([x1, y1], [x2, y2]) => ({ x1: percent(x1), y1: percent(y1), x2: percent(x2), y2: percent(y2) });
+export const between = ([x1, y1], [x2, y2]) => ({
+  x1: percent(x1),
+  y1: percent(y1),
+  x2: percent(x2),
+  y2: percent(y2),
+});
 
 // The layer for marks of a page's own, under the points.
 export const underlay = (figure) => figure.querySelector(".underlay");
@@ -23,13 +28,22 @@ export function drawFigure(figure, { picture, aspect = 1 }, points = []) {
   figure.classList.toggle("crowded", points.length > CROWD);
   const named = points.filter((point) => point.name_at);
   each(figure.querySelector(".leaders"), named, () => svg("line"), drawLeader);
-  each(figure.querySelector(".names"), named, () => html("span", {}, html("b"), " ", html("i")), drawName);
+  each(
+    figure.querySelector(".names"),
+    named,
+    () => html("span", {}, html("b"), " ", html("i")),
+    drawName,
+  );
   each(figure.querySelector(".points"), points, newPoint, drawPoint);
 }
 
 function layers() {
   const groups = ["underlay", "leaders", "points"].map((name) => svg("g", { class: name }));
-  return [html("img", { alt: "", draggable: false }), svg("svg", {}, ...groups), html("div", { class: "names" })];
+  return [
+    html("img", { alt: "", draggable: false }),
+    svg("svg", {}, ...groups),
+    html("div", { class: "names" }),
+  ];
 }
 
 const classes = ({ kind, chosen }) => (chosen ? `${kind} chosen` : kind);

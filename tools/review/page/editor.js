@@ -34,7 +34,8 @@ export class Editor {
     byId("scene").onclick = (event) => this.#clickScene(clamped(sharesOf(byId("scene"), event)));
     byId("add").onclick = () => this.#setAdding(!this.#adding);
     byId("flip").onclick = () => this.#flip();
-    byId("hide").onclick = () => server.change({ action: "hide", face: this.face, point: this.#chosen });
+    byId("hide").onclick = () =>
+      server.change({ action: "hide", face: this.face, point: this.#chosen });
     onKeys({
       ",": () => this.#chooseNext(-1),
       ".": () => this.#chooseNext(1),
@@ -106,7 +107,9 @@ export class Editor {
 
   #clickScene([x, y]) {
     if (this.#adding || !this.#points.length) return this.#start([x, y]);
-    const gaps = this.#scan.portraits.map(({ in_scene }) => Math.hypot(in_scene[0] - x, in_scene[1] - y));
+    const gaps = this.#scan.portraits.map(({ in_scene }) =>
+      Math.hypot(in_scene[0] - x, in_scene[1] - y),
+    );
     this.showFace(gaps.indexOf(Math.min(...gaps)));
   }
 
@@ -116,14 +119,22 @@ export class Editor {
 
   #listenForDrags(figure, view) {
     figure.onpointerdown = (down) => {
-      const name = this.#pointNear(figure, view(), down) ?? down.target.closest("[data-name]")?.dataset.name;
+      const name =
+        this.#pointNear(figure, view(), down) ?? down.target.closest("[data-name]")?.dataset.name;
       if (!name || down.button) return;
       this.#choose(name);
       const [grabbed, from] = [sharesOf(figure, down), this.#point[view()]];
       figure.setPointerCapture(down.pointerId);
       figure.onpointermove = (move) => {
-        if (!this.#moving && Math.hypot(move.clientX - down.clientX, move.clientY - down.clientY) < CLICK_PX) return;
-        this.#moveTo(view(), sharesOf(figure, move).map((share, axis) => share - grabbed[axis] + clamped(from)[axis]));
+        if (
+          !this.#moving &&
+          Math.hypot(move.clientX - down.clientX, move.clientY - down.clientY) < CLICK_PX
+        )
+          return;
+        this.#moveTo(
+          view(),
+          sharesOf(figure, move).map((share, axis) => share - grabbed[axis] + clamped(from)[axis]),
+        );
       };
     };
     figure.onpointercancel = () => this.revert();
@@ -137,14 +148,21 @@ export class Editor {
   #pointNear(figure, view, event) {
     if (!event.target.closest(".point")) return null;
     const [x, y] = sharesOf(figure, event);
-    const gap = (point) => (point[view] ? Math.hypot(clamped(point[view])[0] - x, clamped(point[view])[1] - y) : Infinity);
+    const gap = (point) =>
+      point[view] ? Math.hypot(clamped(point[view])[0] - x, clamped(point[view])[1] - y) : Infinity;
     return this.#points.reduce((best, point) => (gap(point) < gap(best) ? point : best)).name;
   }
 
   #nudge({ key, shiftKey }) {
     if (!this.#point) return this.#chooseNext(1);
-    const from = this.#moving?.point === this.#chosen && this.#moving.view === "front" ? this.#moving.at : this.#point.front;
-    this.#moveTo("front", from.map((share, axis) => share + ARROWS[key][axis] * NUDGE * (shiftKey ? SHIFT_NUDGES : 1)));
+    const from =
+      this.#moving?.point === this.#chosen && this.#moving.view === "front"
+        ? this.#moving.at
+        : this.#point.front;
+    this.#moveTo(
+      "front",
+      from.map((share, axis) => share + ARROWS[key][axis] * NUDGE * (shiftKey ? SHIFT_NUDGES : 1)),
+    );
   }
 
   // The point follows at once in its own view, and in the other when the server has said where.
@@ -160,7 +178,11 @@ export class Editor {
   }
 
   #place() {
-    const { point, view, at: [x, y] } = this.#moving;
+    const {
+      point,
+      view,
+      at: [x, y],
+    } = this.#moving;
     return { face: this.face, point, view, x, y };
   }
 
@@ -175,9 +197,15 @@ export class Editor {
   #marks(view) {
     const moving = this.#moving;
     return this.#points.flatMap((saved) => {
-      const moved = saved.name === moving?.point && { kind: "corrected", ...moving.places, [moving.view]: moving.at };
+      const moved = saved.name === moving?.point && {
+        kind: "corrected",
+        ...moving.places,
+        [moving.view]: moving.at,
+      };
       const { name, kind, name_at, [view]: at } = { ...saved, ...moved };
-      return at ? [{ name, kind, at, name_at: view === "front" && name_at, chosen: name === this.#chosen }] : [];
+      return at
+        ? [{ name, kind, at, name_at: view === "front" && name_at, chosen: name === this.#chosen }]
+        : [];
     });
   }
 
@@ -186,24 +214,39 @@ export class Editor {
     const views = portraits[this.face]?.views;
     document.body.classList.toggle("faceless", !views);
     document.body.classList.toggle("adding", this.#adding);
-    write(set(byId("add"), { "aria-pressed": this.#adding }), this.#adding ? "Click its nose" : "Add a face");
+    write(
+      set(byId("add"), { "aria-pressed": this.#adding }),
+      this.#adding ? "Click its nose" : "Add a face",
+    );
     byId("scene").hidden = !scene;
     if (scene) drawFigure(byId("scene"), scene);
     if (views) drawFigure(byId("front"), { picture: views.front }, this.#marks("front"));
     if (views) drawFigure(byId("side"), { picture: views[this.#side] }, this.#marks(this.#side));
-    const numbers = portraits.map(({ in_scene }, i) => svg("text", { ...placed(in_scene), dy: "3em" }, i + 1));
+    const numbers = portraits.map(({ in_scene }, i) =>
+      svg("text", { ...placed(in_scene), dy: "3em" }, i + 1),
+    );
     underlay(byId("scene"))?.replaceChildren(...(numbers.length > 1 ? numbers : []));
     write(byId("side-name"), `Their ${this.#side} side`);
     write(byId("accept").firstChild, this.face < portraits.length - 1 ? "Accept face" : "Accept");
-    each(byId("tabs"), portraits.length > 1 ? portraits : [], () => html("button"), (tab, _, i) => {
-      write(set(tab, { "aria-current": i === this.face }), `Face ${i + 1}`);
-      tab.onclick = () => this.showFace(i);
-    });
+    each(
+      byId("tabs"),
+      portraits.length > 1 ? portraits : [],
+      () => html("button"),
+      (tab, _, i) => {
+        write(set(tab, { "aria-current": i === this.face }), `Face ${i + 1}`);
+        tab.onclick = () => this.showFace(i);
+      },
+    );
     this.#drawList();
   }
 
   #drawList() {
-    const newRow = () => html("li", {}, html("button", {}, html("i", { class: "swatch" }), html("span"), html("small")));
+    const newRow = () =>
+      html(
+        "li",
+        {},
+        html("button", {}, html("i", { class: "swatch" }), html("span"), html("small")),
+      );
     each(byId("points"), this.#points, newRow, ({ firstChild: button }, { name, kind }) => {
       set(button, { class: kind, "data-name": name, "aria-current": name === this.#chosen });
       button.onclick = () => this.#choose(name);

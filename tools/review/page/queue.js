@@ -17,11 +17,16 @@ export function drawQueue({ rows, counts, reading }, scan, open) {
   set(byId("progress"), { value: accepted + rejected, max: accepted + rejected + waiting || 1 });
   write(byId("counts"), parts.filter(Boolean).join(" · "));
 
-  const newRow = () => html("li", {}, html("button", {}, html("b"), html("span", { class: "path" }), html("small")));
+  const newRow = () =>
+    html("li", {}, html("button", {}, html("b"), html("span", { class: "path" }), html("small")));
   each(byId("rows"), rows, newRow, ({ firstChild: button }, row) => {
     const [sign, title, summary] = button.children;
     const current = row.scan === scan?.scan;
-    set(button, { "data-status": row.status, "aria-current": current, title: `${row.title}: ${row.status}` });
+    set(button, {
+      "data-status": row.status,
+      "aria-current": current,
+      title: `${row.title}: ${row.status}`,
+    });
     button.onclick = () => open(row.scan);
     write(sign, SIGNS[row.status]);
     writePath(title, row.title);

@@ -78,22 +78,41 @@ async function undo() {
   await refreshQueue();
 }
 
-const neighbour = (step) => queue?.rows[queue.rows.findIndex((row) => row.scan === scan?.scan) + step]?.scan;
-const leastCertain = () => queue.rows.find((row) => row.status === "waiting")?.scan ?? queue.next ?? queue.rows[0]?.scan;
+const neighbour = (step) =>
+  queue?.rows[queue.rows.findIndex((row) => row.scan === scan?.scan) + step]?.scan;
+const leastCertain = () =>
+  queue.rows.find((row) => row.status === "waiting")?.scan ?? queue.next ?? queue.rows[0]?.scan;
 const lastFace = () => editor.face >= (scan?.faces?.length ?? 0) - 1;
 
 function notice() {
-  if (!connected && failure) return ["bad", "The connection is lost. The last change may not be saved; those before it are."];
+  if (!connected && failure)
+    return [
+      "bad",
+      "The connection is lost. The last change may not be saved; those before it are.",
+    ];
   if (!connected) return ["bad", "The connection is lost. Every change so far is saved."];
   if (failure) return ["bad", `That was not done: ${failure}.`];
   if (!scan) return ["", "Reading the first scans."];
   if (scan.problem) return ["bad", `This cannot be reviewed: ${scan.problem}.`];
   if (scan.warning) return ["warn", scan.warning];
-  if (queue && !queue.reading && !queue.counts.waiting) return ["good", `Every scan is reviewed. The labels are in ${queue.labels}`];
-  if (scan.status === "rejected") return ["warn", "This scan is rejected, so its labels are not used. Accept it to take that back."];
-  if (!scan.faces.length) return ["warn", "No face was found. Click the tip of the nose, press N to start at the nearest thing, or reject the scan."];
-  if (scan.status === "accepted") return ["good", "This scan is accepted. Its points can still be changed."];
-  return ["", "Drag each point that is wrong, or move the chosen one with the arrow keys. Then accept the scan."];
+  if (queue && !queue.reading && !queue.counts.waiting)
+    return ["good", `Every scan is reviewed. The labels are in ${queue.labels}`];
+  if (scan.status === "rejected")
+    return [
+      "warn",
+      "This scan is rejected, so its labels are not used. Accept it to take that back.",
+    ];
+  if (!scan.faces.length)
+    return [
+      "warn",
+      "No face was found. Click the tip of the nose, press N to start at the nearest thing, or reject the scan.",
+    ];
+  if (scan.status === "accepted")
+    return ["good", "This scan is accepted. Its points can still be changed."];
+  return [
+    "",
+    "Drag each point that is wrong, or move the chosen one with the arrow keys. Then accept the scan.",
+  ];
 }
 
 function saving() {
@@ -134,7 +153,12 @@ addEventListener("beforeunload", (event) => pending && event.preventDefault());
 
 const press = (id) => (event) => event.repeat || byId(id).click();
 const [previous, next] = ["previous", "next"].map(press);
-onKeys({ Enter: press("accept"), x: press("reject"), z: press("undo"), "Control+z": press("undo") });
+onKeys({
+  Enter: press("accept"),
+  x: press("reject"),
+  z: press("undo"),
+  "Control+z": press("undo"),
+});
 onKeys({ k: previous, PageUp: previous, j: next, PageDown: next });
 
 // The first scan is the one in the address, or the least certain of those that are soon read.
