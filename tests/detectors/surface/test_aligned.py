@@ -76,7 +76,7 @@ def test_a_wall_and_a_hand_are_left_out(frontal):
     hand = props.board(20).moved(np.eye(3), (25, 35, 575))
     crop = crop_of(wall_mm=720, props=[hand])
     assert np.isnan(crop[(np.abs(X_MM - 25) < 15) & (np.abs(Y_MM - 35) < 15)]).all()
-    assert np.isfinite(crop[np.isnan(frontal)]).sum() < 10  # the sensor drops pixels at random
+    assert np.isnan(crop[np.isnan(frontal)]).all()
     assert np.nanmax(np.abs(crop - frontal)[MIDDLE]) < 0.5
 
 
