@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -15,9 +17,15 @@ from depthmark.detectors.fit.model import extended
 from depthmark.detectors.fit.shape import Shape, drawn_to
 from depthmark.detectors.fit.stage import Fit
 from depthmark.detectors.model import Model, shipped_model
+from depthmark.detectors.on_surface import usual_error_mm
 from depthmark.detectors.range_image import RangeImage, range_image
 from depthmark.detectors.report import cascade_face, fitted_face
 from depthmark.detectors.search import Search
+from depthmark.detectors.surface.fitting import fit_view
+from depthmark.detectors.surface.model import SurfaceModel, shipped_surface
+from depthmark.detectors.surface.portrait import Portrait
+from depthmark.detectors.surface.whole_face import Extras, WholeFace
+from depthmark.detectors.tracking.identity import shape_change_mm
 from depthmark.detectors.tracking.smoothing import Smoother
 
 
@@ -25,7 +33,9 @@ class Detector:
     """Finds the faces in a depth frame, with no memory of earlier frames.
 
     `points` names further sets of landmarks, such as "ibug68" and "discovered". The `method`
-    "cascade" is the paper's detector alone.
+    "cascade" is the paper's detector alone. `mesh`, `expression` and `signature` fill those fields
+    of each Face, from the shipped surface model or another `surface`. A "neutral" mesh has no
+    expression.
     """
 
     def __init__(
@@ -34,11 +44,24 @@ class Detector:
         *,
         points: str | Sequence[str] = (),
         method: str = "fit",
+        mesh: bool | Literal["neutral"] = False,
+        expression: bool = False,
+        signature: bool = False,
+        surface: str | PathLike[str] | SurfaceModel | None = None,
     ) -> None:
         if not isinstance(model, Model):
             model = shipped_model() if model is None else Model.load(Path(model))
         if method not in ("fit", "cascade"):
             raise InputError(f"the method must be fit or cascade, not {method}")
+        if mesh not in (False, True, "neutral"):
+            raise InputError(f'mesh must be True, False or "neutral", not {mesh!r}')
+        self.extras = Extras(mesh, expression, signature)
+        if method == "cascade" and any(self.extras):
+            raise InputError("the cascade method gives no mesh, expression or signature")
+        if surface is not None:
+            self.surface = (
+                surface if isinstance(surface, SurfaceModel) else SurfaceModel.load(Path(surface))
+            )
         asked = [points] if isinstance(points, str) else list(points)
         if missing := set(asked) - model.point_sets.keys():
             known = ", ".join(model.point_sets) or "none"
@@ -61,6 +84,16 @@ class Detector:
         self._rows = np.where(same_as < 0, np.arange(len(same_as)), same_as)
         self._budget = Budget()
 
+    @cached_property
+    def surface(self) -> SurfaceModel:
+        """It is loaded only for extras, or for a tracker's ids."""
+        return shipped_surface()
+
+    @property
+    def expression_names(self) -> list[str]:
+        """The keys of each face's `expression`."""
+        return self.surface.actions.names.tolist() if self.extras.expression else []
+
     @property
     def over_budget(self) -> bool:
         """Whether the last call ran out of time."""
@@ -71,7 +104,7 @@ class Detector:
     ) -> list[Face]:
         """The faces in `depth` (h, w), the nearest first. 0 or NaN is no depth.
 
-        With a `budget_ms`, the search stops when the time is up.
+        With a `budget_ms`, the work stops when the time is up, and landmarks come first.
         """
         self._budget.start(budget_ms)
         image = range_image(depth, camera)
@@ -80,11 +113,18 @@ class Detector:
             found.sort(key=lambda face: np.nanmin(face.points[:, 2]))
             names = self.landmark_names
             return [cascade_face(i, names, face, image, camera) for i, face in enumerate(found, 1)]
+        fits = [self.with_point_sets(image, fit, new=True) for fit in self.fits(image)]
+        faces = [self.report(i, fit, image, camera) for i, fit in enumerate(fits, 1)]
+        for face, fit in zip(faces, fits, strict=True):
+            self._add_extras(face, fit, image, camera)
+        self._budget.finish()
+        return faces
+
+    def fits(self, image: RangeImage) -> list[Fit]:
+        """The default landmarks of each face in `image`, the nearest first."""
         search = Search(self.model, image, in_bands=self._budget.limited)
         fits = search.resume(image, (), self._budget, fallback=True)
-        fits.sort(key=lambda fit: fit.shape.nose_mm[2])
-        fits = [self.with_point_sets(image, fit, new=True) for fit in fits]
-        return [self.report(i, fit, image, camera) for i, fit in enumerate(fits, 1)]
+        return sorted(fits, key=lambda fit: fit.shape.nose_mm[2])
 
     def warm_up(self) -> None:
         """Compile or load every kernel now, so that the first face does not wait for it."""
@@ -98,9 +138,14 @@ class Detector:
         else:
             fit = self.model.fit.finish(image, self.model.fit.start_at(tip_mm.tolist()))
             cascades.support_for(image, self.model.cascades, fit.shape.points)
-            self.report(0, self.with_point_sets(image, fit, new=True), image, camera)
+            face = self.report(0, self.with_point_sets(image, fit, new=True), image, camera)
+            self._add_extras(face, fit, image, camera)
+            # The rest is a tracker's.
             Smoother(fit.shape)(fit.shape, fit.errors_mm, 1.0)
-            self.model.fit.pose.patches.features(image, fit.shape)  # as a tracker's Likeness does
+            shape_change_mm(fit, fit) / usual_error_mm(fit.errors_mm)
+            view = fit_view(image, fit, self.surface.fitter)
+            if any(self.extras):
+                Portrait(self.surface.metric, view).impose_on(view)
 
     def with_point_sets(self, image: RangeImage, fit: Fit, new: bool) -> Fit:
         """`fit` with the further landmarks, which cascades start if it is `new`."""
@@ -132,3 +177,13 @@ class Detector:
     def report(self, face_id: int, fit: Fit, image: RangeImage, camera: Camera) -> Face:
         """The Face for a whole `fit`."""
         return fitted_face(face_id, self.landmark_names, fit, self.model.fit, image, camera)
+
+    def whole_face(self, smooth: bool) -> WholeFace | None:
+        """What makes the extras for one more person, if any are wanted."""
+        return WholeFace(self.surface, self.extras, smooth) if any(self.extras) else None
+
+    def _add_extras(self, face: Face, fit: Fit, image: RangeImage, camera: Camera) -> None:
+        if (whole_face := self.whole_face(smooth=False)) and self._budget.allows("surface"):
+            view = fit_view(image, fit, self.surface.fitter)
+            whole_face.sign(face, Portrait(self.surface.metric, view))
+            whole_face.describe(face, view, fit, image, camera, self._budget)

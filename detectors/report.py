@@ -15,6 +15,7 @@ from depthmark.detectors.fit.shape import Shape
 from depthmark.detectors.fit.stage import Fit
 from depthmark.detectors.on_surface import mark_measured, settle, usual_error_mm
 from depthmark.detectors.range_image import RangeImage
+from depthmark.detectors.surface.quality import quality_of
 
 _COARSEST_TRAINED_MM = 3.3  # a pixel; on coarser ones the stages cannot judge their own error
 _SETTLING = 0.25  # points are wholly on the surface from this share under `Thresholds.precise_mm`
@@ -46,7 +47,7 @@ def fitted_face(
         np.empty(count, bool),
     )
     doubts, error_terms = (fit.errors_mm, fit.hidden), fit.error_terms or model.error_terms
-    turn, mean_mm = _tabulate(
+    turn, mean_mm, quality = _tabulate(
         image, fit.shape, doubts, error_terms, float(thresholds.precise_mm), table
     )
     if camera.rotate or camera.distortion or camera.mirrored or camera.to_world:
@@ -55,7 +56,8 @@ def fitted_face(
     is_face = 0.5 + 0.5 * math.tanh(fit.log_odds / 2)
     confidence = is_face / (1 + (mean_mm / thresholds.close_mm) ** _STEEPNESS)
     pose = Pose(rotation, xyz[PRONASALE].copy())
-    return Face(face_id, confidence, pose, dict(zip(names, landmarks, strict=True)), turn=turn)
+    by_name = dict(zip(names, landmarks, strict=True))
+    return Face(face_id, confidence, pose, by_name, None, turn, quality)
 
 
 def cascade_face(
@@ -88,8 +90,8 @@ def _tabulate(
     error_terms: tuple[float, float],
     precise_mm: float,
     table: _Table,
-) -> tuple[float, float]:
-    """Fill `table`. Returns the face's turn, and the default points' mean expected error."""
+) -> tuple[float, float, float]:
+    """Fill `table`. Returns the face's turn, its default points' mean error, and its quality."""
     (errors_mm, hidden), (scale, floor_mm), xyz = doubts, error_terms, table.xyz
     _orthonormalise(shape.axes, table.rotation)
     for n in range(len(xyz)):
@@ -112,7 +114,8 @@ def _tabulate(
         mean_mm += table.errors_mm[n] / _DEFAULT_POINTS if n < _DEFAULT_POINTS else 0
     (x, y, z), inward = three(xyz, PRONASALE), table.rotation[:, 2]
     facing = (inward[0] * x + inward[1] * y + inward[2] * z) / np.sqrt(x * x + y * y + z * z)
-    return np.degrees(np.arccos(min(max(facing, -1), 1))), mean_mm
+    quality = quality_of(xyz, errors_mm, table.measured, facing)
+    return np.degrees(np.arccos(min(max(facing, -1), 1))), mean_mm, quality
 
 
 @helper

@@ -1,83 +1,78 @@
-"""Enrols and identifies the people in front of `depthmark run SOURCE --crops`."""
+"""Enrols and identifies the people in front of `depthmark run SOURCE --signature`."""
 
-import math
+import os
 import re
 import sys
 from collections.abc import Iterator
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 
 import numpy as np
 import typer
-from scipy.ndimage import gaussian_filter
-from sklearn.metrics.pairwise import nan_euclidean_distances
 
-from depthmark.detectors import Crop, Face
+from depthmark.detectors import Face
 from depthmark.stream import Result, subscribe
 
 GALLERY = Path("gallery")
-STRANGER_MM = 2.0  # a face that differs by more from everyone enrolled is nobody's
+FRAMES = 10
+FRONTAL_DEGREES = 20
+# A face that is less like everyone enrolled is nobody's. Tracking takes the noise out of a
+# signature, which makes it more like everyone's, so a tracked face has to be nearer.
+LEAST_ALONE, LEAST_TRACKED = 0.92, 0.955
 app = typer.Typer(help=__doc__, add_completion=False)
 
 
-def describe(crop: Crop) -> np.ndarray:
-    """Depths (n,) of the nose, eyes and brow, which expressions hardly move. NaN where unseen."""
-    y_mm, x_mm = (np.indices(crop.depth.shape) - (len(crop.depth) - 1) / 2) * crop.mm_per_pixel
-    rigid = (np.abs(x_mm) < 50) & (y_mm > -65) & (y_mm < 15)
-    total = gaussian_filter(np.nan_to_num(crop.depth.astype(float)), 1)
-    weight = np.where(crop.measured, gaussian_filter(crop.measured.astype(float), 1), np.nan)
-    depths_mm = (total / weight)[rigid]
-    if np.isnan(depths_mm).mean() > 0.6:  # too little to go by
-        return np.full_like(depths_mm, np.nan)
-    return depths_mm - np.nanmedian(depths_mm)
+def template(signatures: list[np.ndarray]) -> np.ndarray:
+    """One unit vector for several of one person's."""
+    total = np.sum(signatures, axis=0)
+    return total / np.linalg.norm(total)
 
 
-def nearest(gallery: dict[str, np.ndarray], crop: Crop) -> tuple[str | None, float]:
-    """Who is most like `crop`, and the RMS difference in mm where both faces were seen."""
-    probe, best = describe(crop), (None, math.inf)
-    for name, descriptions in gallery.items():
-        distance_mm = np.fmin.reduce(nan_euclidean_distances([probe], descriptions)[0])
-        best = min(best, (name, distance_mm / math.sqrt(len(probe))), key=lambda match: match[1])
-    return best
+def name_for(likenesses: dict[str, float], tracked: bool) -> str:
+    name = max(likenesses, key=likenesses.__getitem__)
+    return name if likenesses[name] >= (LEAST_TRACKED if tracked else LEAST_ALONE) else "?"
 
 
-def turn_degrees(face: Face) -> float:
-    return math.hypot(face.pose.yaw, face.pose.pitch)
-
-
-def results(endpoint: str) -> Iterator[Result]:
+def signed_faces(endpoint: str) -> Iterator[tuple[Result, Face]]:
     for result in subscribe(endpoint or None):
-        if any(face.crop is None for face in result.faces):
-            sys.exit("The stream has no aligned faces: start `depthmark run` with --crops.")
-        yield result
+        for face in result.faces:
+            if face.signature is not None:
+                yield result, face
+            elif not result.over_budget:
+                sys.exit("The stream has no signatures: start `depthmark run` with --signature.")
 
 
 @app.command()
-def enrol(name: str, frames: int = 10, endpoint: str = "", gallery: Path = GALLERY) -> None:
+def enrol(name: str, frames: int = FRAMES, endpoint: str = "", gallery: Path = GALLERY) -> None:
     """Remember NAME, who is alone in view and looks at the camera."""
-    path = gallery / f"{name}.npy"
+    path = gallery / f"{name}.npz"
     if not re.fullmatch(r"\w[\w -]*", name) or path.exists():
         sys.exit(f"Choose a name of letters and digits that is not yet in {gallery}.")
-    alone = (result.faces[0] for result in results(endpoint) if len(result.faces) == 1)
-    frontal = (describe(face.crop) for face in alone if turn_degrees(face) < 20)
-    descriptions = list(islice((each for each in frontal if not np.isnan(each).all()), frames))
-    if not descriptions:
+    alone = (face for result, face in signed_faces(endpoint) if len(result.faces) == 1)
+    frontal, views = (face for face in alone if face.turn < FRONTAL_DEGREES), []
+    for _, of_one_id in groupby(frontal, key=lambda face: face.id):  # never a mix of two people
+        if len(views := list(islice(of_one_id, frames))) == frames:
+            break
+    if not views:
         sys.exit("The stream ended before anyone looked at the camera.")
-    gallery.mkdir(mode=0o700, exist_ok=True)  # faces are biometric data
-    np.save(path, descriptions)
+    os.umask(0o077)  # signatures are biometric data
+    gallery.mkdir(exist_ok=True)
+    signature = template([face.signature for face in views])
+    np.savez(path, signature=signature, model=views[0].signature_model)
 
 
 @app.command()
 def identify(endpoint: str = "", gallery: Path = GALLERY) -> None:
-    """Print the record's number, the face's id, its name and the difference, for each face."""
-    people = {path.stem: np.load(path) for path in gallery.glob("*.npy")}
+    """Print the record's number, the face's id, its name and the likeness, for each face."""
+    people = {path.stem: dict(np.load(path)) for path in gallery.glob("*.npz")}
     if not people:
         sys.exit(f"Nobody is enrolled in {gallery}.")
-    for result in results(endpoint):
-        for face in result.faces:
-            name, distance_mm = nearest(people, face.crop)
-            name = name if distance_mm < STRANGER_MM else "?"
-            print(result.seq, face.id, name, f"{distance_mm:.2f} mm", sep="\t", flush=True)
+    for result, face in signed_faces(endpoint):
+        if any(person["model"] != face.signature_model for person in people.values()):
+            sys.exit(f"{gallery} has signatures of another model: enrol everyone again.")
+        likenesses = {name: one["signature"] @ face.signature for name, one in people.items()}
+        name = name_for(likenesses, tracked=not result.replay or result.sequence is not None)
+        print(result.seq, face.id, name, f"{max(likenesses.values()):.3f}", sep="\t", flush=True)
 
 
 if __name__ == "__main__":

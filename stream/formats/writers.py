@@ -9,6 +9,7 @@ from isal import igzip
 from PIL import Image
 
 from depthmark.calibration import Camera, InputError, camera_json, load_camera
+from depthmark.detectors import Mesh
 from depthmark.stream.formats.image import own_camera_file
 from depthmark.stream.formats.numbers import format_numbers
 from depthmark.stream.frame import Frame
@@ -26,15 +27,16 @@ def write_frame(frame: Frame, path: Path, force: bool = False) -> None:
     if suffix == ".png":
         _write_png(frame.depth, frame.camera, path, force)
     elif placement and placement.grid_mm is not None:  # the input's own points, not a rendering
-        write_points(frame.to_input(placement.grid_mm), path, force, _axes_of(frame))
+        write_points(frame.to_input(placement.grid_mm), path, force, axes_of(frame))
     elif suffix == ".ply":
-        write_points(frame.points(), path, force, _axes_of(frame))
+        write_points(frame.points(), path, force, axes_of(frame))
     else:  # .abs is a true picture, in its camera's frame and in millimetres
         points = frame.camera.points(frame.depth)
         write_points(points[:, ::-1] if frame.camera.mirrored else points, path, force)
 
 
-def _axes_of(frame: Frame) -> str:
+def axes_of(frame: Frame) -> str:
+    """The unit and axes of results for `frame`, in words."""
     if frame.mesh_unit:
         return f"unit {frame.mesh_unit}, in the source mesh's axes"
     return "mm, in the world's axes" if frame.camera.to_world else _CAMERA_AXES
@@ -53,6 +55,18 @@ def write_points(
         partial.write_bytes(igzip.compress(data, mtime=0) if name.endswith(".gz") else data)
 
 
+def write_mesh(mesh: Mesh, path: Path, axes: str) -> None:
+    """Write a PLY file whose vertices keep their order, and say whether they were `measured`."""
+    vertices = np.empty(len(mesh.vertices), [("xyz", "<f4", 3), ("measured", "u1")])
+    vertices["xyz"], vertices["measured"] = mesh.vertices, mesh.measured
+    faces = np.empty(len(mesh.triangles), [("count", "u1"), ("corners", "<i4", 3)])
+    faces["count"], faces["corners"] = 3, mesh.triangles
+    corners = f"element face {len(faces)}", "property list uchar int vertex_indices"
+    with whole_file(path, force=False) as partial:
+        header = _ply_header(len(vertices), axes, "property uchar measured", *corners)
+        partial.write_bytes(header + vertices.tobytes() + faces.tobytes())
+
+
 def _abs(points: np.ndarray, valid: np.ndarray) -> bytes:
     height, width = valid.shape
     lines = [f"{height} rows\n{width} columns\npixels (flag X Y Z):\n".encode()]
@@ -65,15 +79,20 @@ def _abs(points: np.ndarray, valid: np.ndarray) -> bytes:
 
 
 def _ply(points: np.ndarray, axes: str) -> bytes:
+    return _ply_header(len(points), axes) + points.astype("<f4").tobytes()
+
+
+def _ply_header(vertices: int, axes: str, *further: str) -> bytes:
     header = [
         "ply",
         "format binary_little_endian 1.0",
         f"comment {axes}",
-        f"element vertex {len(points)}",
+        f"element vertex {vertices}",
         *(f"property float {axis}" for axis in "xyz"),
+        *further,
         "end_header\n",
     ]
-    return "\n".join(header).encode() + points.astype("<f4").tobytes()
+    return "\n".join(header).encode()
 
 
 def _write_png(depth: np.ndarray, camera: Camera, path: Path, force: bool) -> None:

@@ -54,6 +54,6 @@ def test_the_commands_write_what_they_name(scans):
 
 def test_the_python_call_gives_a_crop(frame):
     names = {"depth": frame.depth, "camera": frame.camera}
-    exec(blocks("recognition.md", "python")[1], names)
+    exec(blocks("recognition.md", "python")[-1], names)
     (crop,) = names["crops"]
     assert np.abs(crop.depth[55, 55]) < 3

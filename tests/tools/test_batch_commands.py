@@ -22,6 +22,7 @@ from depthmark.stream.formats.recorder import Recorder
 from depthmark.stream.formats.writers import write_frame
 from depthmark.tools import cli
 from depthmark.tools.batch import workers
+from depthmark.tools.discovery.meshes import load_meshes
 from tests.scenes import shot, sitter
 
 CAMERA, SHAPE = Camera(fx=450, fy=450), (240, 320)
@@ -341,3 +342,37 @@ def test_aligned_exports_hold_each_face_alone_and_frontal(depthmark, recording, 
     np.testing.assert_allclose(pixels[pixels > 0] / 10 - 2000, points[:, 2], atol=0.06)
     (record,) = depthmark("detect", tmp_path / "scans" / "10.png").records
     assert max(abs(record["faces"][0]["pose"][angle]) for angle in ("yaw", "pitch", "roll")) < 6
+
+
+def test_detect_adds_what_is_asked_for_to_records_and_rows(depthmark):
+    (record,) = depthmark("detect", "scans/2.png", "--mesh", "--expression", "--signature").records
+    assert {"mesh", "expression", "signature", "signature_model"} < record["faces"][0].keys()
+    assert record["triangles"]
+    table = depthmark("detect", "scans/2.png", "--expression", "--format=csv").out
+    (row,) = csv.DictReader(io.StringIO(table))
+    for name, weight in record["faces"][0]["expression"].items():
+        assert float(row[name]) == pytest.approx(weight, abs=1e-4)
+    for wrong in (["--signature", "--format=csv"], ["--mesh", "--method=cascade"]):
+        assert depthmark("detect", "scans/2.png", *wrong).status == 2
+
+
+def test_exported_meshes_lie_on_their_scans_and_discovery_takes_them(depthmark, tmp_path):
+    assert depthmark("export", "scans", "--mesh", "--out", tmp_path / "seen").status == 0
+    options = "--mesh", "--neutral", "--aligned", "--out", tmp_path / "neutral"
+    assert depthmark("export", "scans", *options).status == 0
+    seen, neutral = (
+        trimesh.load(tmp_path / name / "10.ply", process=False) for name in ("seen", "neutral")
+    )
+    true = sitter(*SITTERS["10.png"][0]).points
+    assert np.linalg.norm(seen.vertices[10] - true["pronasale"]) < 3
+    assert np.linalg.norm(neutral.vertices[10]) < 3
+    assert np.abs(neutral.vertices[:2, 0].sum()) < 6  # the outer eye corners, either side
+    assert (tmp_path / "seen" / "10.ply").stat().st_mode & 0o077 == 0
+    training = load_meshes(tmp_path / "neutral")
+    assert training.shapes.shape[:2] == (5, len(seen.vertices))
+    assert training.anatomical
+
+
+@pytest.mark.parametrize("options", [[], ["--neutral", "--format=ply"], ["--mesh", "--format=png"]])
+def test_an_export_that_makes_no_sense_is_wrong_usage(depthmark, tmp_path, options):
+    assert depthmark("export", "scans", "--out", tmp_path, *options).status == 2

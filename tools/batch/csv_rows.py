@@ -21,10 +21,10 @@ POINT_COLUMNS = ("x", "y", "z", "u", "v", "error_mm", "measured")
 class CsvRows:
     """The text of the `header`, and of the rows under it."""
 
-    def __init__(self, landmark_names: Sequence[str]) -> None:
-        self._names = landmark_names
+    def __init__(self, landmark_names: Sequence[str], expression_names: Sequence[str] = ()) -> None:
+        self._names, self._expression_names = landmark_names, expression_names
         points = [_as_text(f"{name}_{c}", "'") for name in landmark_names for c in POINT_COLUMNS]
-        headings = [*FRAME_COLUMNS, *FACE_COLUMNS, *points]
+        headings = [*FRAME_COLUMNS, *FACE_COLUMNS, *points, *expression_names]
         self._width = len(headings)
         self.header = self._row(headings, "error")
 
@@ -51,6 +51,7 @@ class CsvRows:
                 numbers += [*xyz, *point.uv.tolist(), point.error_mm, point.measured]
             else:
                 numbers += [None] * len(POINT_COLUMNS)
+        numbers += map((face.expression or {}).get, self._expression_names)
         return [str(face.id), *("" if number is None else f"{number:.7g}" for number in numbers)]
 
 

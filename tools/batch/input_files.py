@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from depthmark import detectors
 from depthmark.stream.formats import ReadOptions, is_recording, read_frames
@@ -54,6 +54,9 @@ class DetectorChoice:
     model: Path | None = None
     points: tuple[str, ...] = ()
     method: str = "fit"
+    mesh: bool | Literal["neutral"] = False
+    expression: bool = False
+    signature: bool = False
 
     def detector(self) -> "detectors.Detector":
         """Loaded once in each thread, and again if the model changes under a long-lived worker."""
@@ -63,4 +66,4 @@ class DetectorChoice:
 
 @lru_cache(maxsize=256)
 def _detector(choice: DetectorChoice, _version: int, _thread: int) -> "detectors.Detector":
-    return detectors.Detector(choice.model, points=choice.points, method=choice.method)
+    return detectors.Detector(**vars(choice))

@@ -63,6 +63,10 @@ def _ours(rooms: Path | None) -> Iterator[tuple[str, str, Work]]:
         yield f"detect, {width}x{height}", "mediapipe", detecting(*clip(_ONE_FACE, width, height))
     frames, camera = clip(_ONE_FACE)
     yield "detect, float32 depth", "mediapipe", detecting([f.astype("f4") for f in frames], camera)
+    whole = Detector(mesh=True, expression=True)
+    yield "detect, mesh and expression", "mediapipe", lambda i: whole.detect(frames[i], camera)
+    followed = tracking(Tracker(whole), frames, camera)
+    yield "track, mesh and expression", "mediapipe tracking", followed
     for regions in (True, False):
         search = partial(cascades.find_faces, cascades=detector.model.cascades, sub_regions=regions)
         name = f"cascades alone, {'sub-regions' if regions else 'whole frame'}"

@@ -4,7 +4,16 @@ from typing import Annotated
 
 import typer
 
-from depthmark.tools.commands.options import Method, MethodOption, ModelOption, PointsOption
+from depthmark.tools.commands.options import (
+    ExpressionOption,
+    MeshOption,
+    Method,
+    MethodOption,
+    ModelOption,
+    PointsOption,
+    SignatureOption,
+    extras,
+)
 
 
 def bench(
@@ -13,6 +22,9 @@ def bench(
     model: ModelOption = None,
     points: PointsOption = None,
     method: MethodOption = Method.FIT,
+    mesh: MeshOption = False,
+    expression: ExpressionOption = False,
+    signature: SignatureOption = False,
 ) -> None:
     """Time each stage on this machine, on simulated frames of one face."""
     import numpy as np
@@ -21,7 +33,8 @@ def bench(
     from depthmark.tools.benchmarks.clips import FRAMES, clip
     from depthmark.tools.benchmarks.timing import stages, times_ms
 
-    detector = Detector(model, points=points or (), method=method)
+    wanted = extras(method, mesh, expression, signature)
+    detector = Detector(model, points=points or (), method=method, **wanted)
     frames, camera = clip("one face at 0.6 m", width, height)
     print(f"{f'{width}x{height}':<20}{'median ms':>11}{'p99 ms':>9}")
     for name, work in stages(detector, frames, camera):

@@ -12,8 +12,10 @@ from depthmark.tools.axes import Axes
 from depthmark.tools.commands.options import (
     AxesOption,
     CameraOption,
+    ExpressionOption,
     ForceOption,
     JobsOption,
+    MeshOption,
     Method,
     MethodOption,
     ModelOption,
@@ -22,8 +24,10 @@ from depthmark.tools.commands.options import (
     ResumeOption,
     RotateOption,
     SchedulerOption,
+    SignatureOption,
     TopicOption,
     UnitOption,
+    extras,
     job_settings,
     read_options,
 )
@@ -72,6 +76,9 @@ def detect(
     topic: TopicOption = None,
     points: PointsOption = None,
     method: MethodOption = Method.FIT,
+    mesh: MeshOption = False,
+    expression: ExpressionOption = False,
+    signature: SignatureOption = False,
     jobs: JobsOption = None,
     scheduler: SchedulerOption = None,
     force: ForceOption = False,
@@ -80,6 +87,11 @@ def detect(
     as_csv = output_format == Format.CSV if output_format else out and out.suffix.lower() == ".csv"
     if axes == Axes.FILE and not as_csv:
         raise typer.BadParameter("--axes file needs --format csv; records have one set of axes")
+    if as_csv and (mesh or signature):
+        raise typer.BadParameter(
+            "a table has no room for --mesh or --signature: use --format jsonl"
+        )
+    wanted = extras(method, mesh, expression, signature)
     if fps is not None and math.isnan(fps):
         raise typer.BadParameter("--fps must be a number")
     if track and scheduler:
@@ -97,11 +109,12 @@ def detect(
 
     # On a terminal the results themselves show progress, and a bar would garble them.
     workers = Workers(1 if track else jobs, scheduler, bool(out) or not sys.stdout.isatty())
-    choice = DetectorChoice(model and workers.reachable(model), tuple(points or ()), method.value)
-    landmark_names = choice.detector().landmark_names
-    table = CsvRows(landmark_names) if as_csv else None
+    model_file = model and workers.reachable(model)
+    choice = DetectorChoice(model_file, tuple(points or ()), method.value, **wanted)
+    detector = choice.detector()
+    table = CsvRows(detector.landmark_names, detector.expression_names) if as_csv else None
     options = read_options(camera, rotate, unit, topic, model)
-    sequence = Finder(choice.detector(), track=True, fps=fps) if track else None
+    sequence = Finder(detector, track=True, fps=fps) if track else None
     with Job(paths, workers, force, resume) as job:
         if out:
             settings = job_settings(context, options) | {"--format": "csv" if as_csv else "jsonl"}

@@ -32,13 +32,19 @@ class Format(StrEnum):
 def export(
     context: typer.Context,
     paths: PathsArgument,
-    output_format: Annotated[
-        Format,
-        typer.Option("--format", help="FRGC scans, 16-bit images with camera.json, or clouds."),
-    ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write to.")],
+    output_format: Annotated[
+        Format | None,
+        typer.Option("--format", help="FRGC scans, 16-bit images with camera.json, or clouds."),
+    ] = None,
     aligned: Annotated[
         bool, typer.Option("--aligned", help="Write each face alone, turned to the front.")
+    ] = False,
+    mesh: Annotated[
+        bool, typer.Option("--mesh", help="Write each face's fitted mesh, as PLY.")
+    ] = False,
+    neutral: Annotated[
+        bool, typer.Option("--neutral", help="Take the expression out of each mesh.")
     ] = False,
     resume: ResumeOption = False,
     model: ModelOption = None,
@@ -50,21 +56,30 @@ def export(
     scheduler: SchedulerOption = None,
     force: ForceOption = False,
 ) -> None:
-    """Convert frames to another format, or write the faces in them aligned."""
+    """Convert frames to another format, or write the faces in them, aligned or as meshes."""
+    if neutral and not mesh:
+        raise typer.BadParameter("--neutral needs --mesh")
+    if mesh and output_format not in (None, Format.PLY):
+        raise typer.BadParameter("--mesh writes only --format ply")
+    if not (mesh or output_format):
+        raise typer.BadParameter("give --format or --mesh")
+
     from depthmark.tools.batch.exporting import Export
     from depthmark.tools.batch.input_files import DetectorChoice
     from depthmark.tools.batch.job import Job, Outcome
     from depthmark.tools.batch.workers import Workers
 
     workers = Workers(jobs, scheduler, show_progress=True)
-    choice = DetectorChoice(model and workers.reachable(model))
-    if aligned or model:
+    choice = DetectorChoice(model and workers.reachable(model), mesh="neutral" if neutral else mesh)
+    of_faces = choice if aligned or mesh else None
+    if of_faces or model:
         choice.detector()  # a bad model is reported once, not for each file
     options = read_options(camera, rotate, unit, topic, model)
     written, faceless, example = 0, 0, ""
     with Job(paths, workers, force, resume) as job:
         job.keep_journal(out, job_settings(context, options), is_folder=True)
-        work = Export(f".{output_format}", job.staging(out), options, choice if aligned else None)
+        suffix = f".{output_format or Format.PLY}"
+        work = Export(suffix, job.staging(out), options, of_faces, aligned)
         for scan, outcome in job.run(work):
             if isinstance(outcome, Outcome):
                 written += len(outcome.files)

@@ -93,6 +93,13 @@ PointsOption = Annotated[
 MethodOption = Annotated[
     Method, typer.Option("--method", help="The shape fit, or the paper's cascades alone.")
 ]
+MeshOption = Annotated[bool, typer.Option("--mesh", help="Add each face's dense mesh.")]
+ExpressionOption = Annotated[
+    bool, typer.Option("--expression", help="Add each face's expression, as ARKit's weights.")
+]
+SignatureOption = Annotated[
+    bool, typer.Option("--signature", help="Add each face's signature, which is biometric data.")
+]
 ForceOption = Annotated[bool, typer.Option("--force", help="Overwrite existing files.")]
 ResumeOption = Annotated[
     bool, typer.Option("--resume", help="Go on with a job that was interrupted.")
@@ -125,6 +132,14 @@ SchedulerOption = Annotated[
     str | None,
     typer.Option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster instead."),
 ]
+
+
+def extras(method: Method, mesh: bool, expression: bool, signature: bool) -> dict[str, Any]:
+    """Those options as a Detector's arguments."""
+    wanted = {"mesh": mesh, "expression": expression, "signature": signature}
+    if method is not Method.FIT and any(wanted.values()):
+        raise typer.BadParameter("--mesh, --expression and --signature need --method fit")
+    return wanted
 
 
 def read_options(

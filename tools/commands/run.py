@@ -14,9 +14,11 @@ from depthmark.stream.output import refuse_overwrite
 from depthmark.tools.commands.options import (
     AllowOption,
     CameraOption,
+    ExpressionOption,
     ForceOption,
     InsecureOption,
     KeyOption,
+    MeshOption,
     Method,
     MethodOption,
     ModelOption,
@@ -24,8 +26,10 @@ from depthmark.tools.commands.options import (
     PresetOption,
     ResolutionOption,
     RotateOption,
+    SignatureOption,
     TopicOption,
     UnitOption,
+    extras,
     read_options,
 )
 from depthmark.tools.interruption import Interruption, wait_for_interruption
@@ -91,6 +95,9 @@ def run(
     model: ModelOption = None,
     points: PointsOption = None,
     method: MethodOption = Method.FIT,
+    mesh: MeshOption = False,
+    expression: ExpressionOption = False,
+    signature: SignatureOption = False,
     key: KeyOption = None,
     allow: AllowOption = None,
     insecure: InsecureOption = False,
@@ -109,6 +116,7 @@ def run(
     _require(
         not (group and publish and publish.startswith("tcp:")), "--group is for an ipc:// socket"
     )
+    wanted = extras(method, mesh, expression, signature)
     options = read_options(camera, rotate, unit, topic, model)
     try:
         chosen = choose_source(
@@ -126,7 +134,7 @@ def run(
         from depthmark.stream.stream import Stream
         from depthmark.tools.status_line import StatusLine
 
-        detector = detectors.Detector(model, points=points or (), method=method.value)
+        detector = detectors.Detector(model, points=points or (), method=method.value, **wanted)
         opened = watchdog.open()  # before the kernels, which the first run has to compile
         stream = Stream(
             publish,

@@ -7,7 +7,8 @@ from depthmark.calibration import Camera
 from depthmark.detectors import Detector, Tracker, budget
 from depthmark.tools.simulation import props
 from depthmark.tools.simulation.sensors import STEREO
-from tests.scenes import shot, sitter
+from depthmark.tools.simulation.studio import Sitter
+from tests.scenes import population, shot, sitter
 
 CAMERA = Camera(fx=600, fy=600)
 SEEDS = count()
@@ -66,6 +67,45 @@ def test_an_id_outlives_an_occlusion_only_if_place_and_shape_agree(
     after = frame(sitter(person, (x_mm - 70, 0, 700), (8, 0, 0)))
     results = ids(follow([*before, *[frame()] * hidden_frames, after]))
     assert results == [[1]] * 5 + [[]] * hidden_frames + [[expected_id]]
+
+
+@pytest.mark.parametrize("budget_ms", [None, 100])
+@pytest.mark.parametrize("stranger", [1, 2, 3, 4])
+def test_a_face_that_replaces_another_between_two_frames_gets_its_own_id(stranger, budget_ms):
+    people = [0] * 4 + [stranger] * 3 + [0]
+    frames = [frame(sitter(person, (0, 0, 700))) for person in people]
+    assert ids(follow(frames, Tracker(budget_ms=budget_ms))) == [[1]] * 4 + [[2]] * 3 + [[1]]
+
+
+def test_a_sudden_grimace_and_turn_keep_the_id():
+    def head(expression, yaw):
+        own = Sitter.of(population(), np.random.default_rng(7), expression)
+        return frame(own.posed((0, 0, 700), (yaw, 0, 0)))
+
+    frames = [head("neutral", 0), head("neutral", 0), head("gape", 10), head("laugh", -10)]
+    assert ids(follow(frames)) == [[1]] * 4
+
+
+def test_a_swap_is_caught_though_the_budget_leaves_only_coarse_landmarks(slow_clock):
+    first, second = frame(sitter(0, (0, 0, 700))), frame(sitter(2, (0, 0, 700)))
+    results = ids(follow([first] * 25 + [second] * 25, Tracker(budget_ms=1.5)))
+    assert (results[24], results[-1]) == ([1], [2])
+
+
+def test_under_a_budget_the_extras_go_before_the_landmarks_do(slow_clock):
+    frames = [frame(sitter(5, (0, 0, 700)))] * 30
+    detector, outcomes = Detector(mesh=True, expression=True, signature=True), set()
+    fine_mm = follow(frames[:9], Tracker(smooth=False))[-1][0].landmarks["nasion"].error_mm
+    for budget_ms in (2, 4, 5, 6, 7, 8, 100):
+        tracker = Tracker(detector, smooth=False, budget_ms=budget_ms)
+        for number, depth in enumerate(frames):
+            for face in tracker.update(depth, CAMERA, number / 3000, defer=True)[: number > 24]:
+                fine = face.landmarks["nasion"].error_mm == pytest.approx(fine_mm, rel=0.1)
+                outcomes.add((fine, face.expression is not None, face.mesh is not None))
+                assert face.signature is not None
+                assert face.mesh is not None or tracker.over_budget
+    assert {(True, True, True), (False, False, False)} < outcomes
+    assert all(fine or not mesh for fine, _, mesh in outcomes)
 
 
 @pytest.mark.parametrize("defer", [False, True])

@@ -1,0 +1,1 @@
+"""The figures of the mesh, expression, signature and ids."""

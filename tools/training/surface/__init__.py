@@ -1,0 +1,1 @@
+"""Trains the surface model: the mesh, its expression and the signature."""
