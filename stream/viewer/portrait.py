@@ -8,7 +8,7 @@ import numpy as np
 from depthmark.calibration import Camera
 from depthmark.detectors import Mesh, Pose
 from depthmark.stream.surfaces.render import render_mesh
-from depthmark.stream.viewer.shading import INFERRED_COLOUR, MEASURED_COLOUR, shade
+from depthmark.stream.viewer.shading import INFERRED_COLOUR, shade
 from depthmark.stream.viewer.upright import Upright
 
 SIDE_MM = 230.0
@@ -35,6 +35,8 @@ _CENTRE_MM = np.array([0.0, 0, 50])  # of the picture, in the head's frame
 _RADIUS_MM = 140.0  # around that: the head, but no wall
 _FAR_MM = 5000.0  # at which it is rendered
 _EDGE_MM = 6.0  # a step between neighbours is an edge if it is this more than twice their spacing
+_MESH_COLOUR = (70, 90, 20)  # dark, under the landmarks
+_LEAST_MESH_SIDE = 560  # in fewer pixels, its lines run together
 _SUBPIXEL_BITS = 4
 
 
@@ -42,7 +44,7 @@ class Portrait(NamedTuple):
     """A square view without perspective, SIDE_MM across, of what is around `centre_mm` (3,).
 
     The columns of `axes` (3, 3) point across, down and into it. `depth_mm` (n, n) is how far the
-    surface is behind the centre, or NaN. `picture` (n, n, 3) is BGR.
+    surface is behind the centre, or NaN. `picture` is BGR, and at least as large.
     """
 
     axes: np.ndarray
@@ -74,9 +76,7 @@ def portrait(
     depth_mm = np.where(far_mm > 0, far_mm - _FAR_MM, np.nan)
     grey = _lit(depth_mm, camera, mm_per_pixel, spacing_mm)
     drawn = Portrait(axes, centre_mm, depth_mm, cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR))
-    if mesh:
-        _draw_mesh(drawn, mesh)
-    return drawn
+    return drawn._replace(picture=_with_mesh(drawn, mesh)) if mesh else drawn
 
 
 def blurred(depth_mm: np.ndarray, sigma_px: float) -> np.ndarray:
@@ -119,10 +119,12 @@ def _lit(depth_mm: np.ndarray, camera: Camera, pixel_mm: float, spacing_mm: floa
     return (shade(smooth_mm + _FAR_MM, camera) * np.nan_to_num(light)).astype(np.uint8)
 
 
-def _draw_mesh(drawn: Portrait, mesh: Mesh) -> None:
-    pixels = drawn.shares(mesh.vertices).clip(-1, 2) * len(drawn.picture) - 0.5
-    corners = (pixels * (1 << _SUBPIXEL_BITS)).astype(np.int32)[mesh.triangles]
-    measured, wired = mesh.measured[mesh.triangles].all(axis=1), drawn.picture.copy()
-    for some, colour in ((~measured, INFERRED_COLOUR), (measured, MEASURED_COLOUR)):
-        cv2.polylines(wired, list(corners[some]), True, colour, 1, cv2.LINE_AA, _SUBPIXEL_BITS)
-    cv2.addWeighted(wired, 0.35, drawn.picture, 0.65, 0, dst=drawn.picture)
+def _with_mesh(drawn: Portrait, mesh: Mesh) -> np.ndarray:
+    side = max(len(drawn.picture), _LEAST_MESH_SIDE)
+    plain, pixels = cv2.resize(drawn.picture, (side, side)), drawn.shares(mesh.vertices) * side
+    corners = ((pixels.clip(-side, 2 * side) - 0.5) * (1 << _SUBPIXEL_BITS)).astype(np.int32)
+    measured, wired = mesh.measured[mesh.triangles].all(axis=1), plain.copy()
+    for some, colour in ((~measured, INFERRED_COLOUR), (measured, _MESH_COLOUR)):
+        outlines = list(corners[mesh.triangles[some]])
+        cv2.polylines(wired, outlines, True, colour, 1, cv2.LINE_AA, _SUBPIXEL_BITS)
+    return cv2.addWeighted(wired, 0.4, plain, 0.6, 0)

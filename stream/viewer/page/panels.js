@@ -111,10 +111,10 @@ function drawCard(card, face) {
   each(part("dl"), factsOf(face), () => html("div", {}, html("dt"), html("dd")), writeBoth);
   write(part(".unseen"), unseenOf(face));
   part(".unseen").classList.toggle("note", !face.angles);
-  const newBar = () => html("li", {}, html("small"), html("progress"));
+  const newBar = () => html("li", {}, html("span"), html("b"));
   each(part(".expression"), Object.entries(face.expression), newBar, (bar, [name, weight]) => {
-    write(bar.firstChild, name);
-    set(bar.lastChild, { value: weight, "aria-label": name });
+    writeBoth(bar, [name, number(weight, 2)]);
+    bar.style.setProperty("--weight", `${100 * weight}%`);
   });
 }
 

@@ -87,7 +87,7 @@ def test_faces_are_named_in_order_of_id_and_fit_each_window(page, detector, fram
         expect(page.locator("#gradients rect.region")).to_have_count(10)
         expect(page.locator("#faces .names span:visible")).to_have_count(28)
         expect(page.locator("#faces .unseen")).to_have_text(["", "Not seen: pogonion"])
-        expect(page.locator("#faces .expression li")).to_have_text("jawOpen")
+        expect(page.locator("#faces .expression li")).to_have_text("jawOpen0.60")
         expect(page.locator("#budget")).to_have_text("0.8 / 3.0 ms")
         expect(page.locator("#source")).to_contain_text(MARKUP)
         expect(page.locator("#faces article").last).to_be_in_viewport(ratio=1)
