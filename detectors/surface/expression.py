@@ -11,6 +11,7 @@ from depthmark.detectors.surface.model import Actions
 _MOST_AT_REST = 0.3  # what stays above this is an expression that is held, and not a face's build
 _VIEWS_TO_TRUST = 15
 _LEAST_GAIN = 0.25
+# What is kept of each weight: its last value, a slow mean of that, and the least of that mean.
 _SMOOTH, _SLOW, _LOWEST = range(3)
 
 
@@ -18,7 +19,7 @@ class Expression:
     """Weights that are 0 for this face at rest, which is the least that it has been seen to do."""
 
     def __init__(self, actions: Actions, smooth: bool) -> None:
-        self._actions, self._names, self._smooth = actions, actions.names.tolist(), smooth
+        self._actions, self._names, self._smooth = actions, actions.names.tolist(), bool(smooth)
         self._memory, self._views = np.empty((3, len(self._names)), f32), 0
 
     def __call__(self, view: View) -> dict[str, float]:
@@ -44,6 +45,7 @@ def _read(
     memory: np.ndarray,
     weights: np.ndarray,
 ) -> None:
+    """Fill `weights` (a,), and bring `memory` (3, a) of that many earlier `views` up to date."""
     log_noise, log_bias = estimate[at.LOG_NOISE], estimate[at.LOG_BIAS]
     for a in range(len(weights)):
         weight = f32(0)

@@ -164,7 +164,7 @@ def visibility(facing: f32) -> f32:
 
 @helper
 def _weigh(heights: Heights, regions: np.ndarray, hidden: np.ndarray, trust: np.ndarray) -> f32:
-    """Trust each sample as far as it is seen, and is no outlier."""
+    """Trust each sample as far as it is seen, and is no outlier. Returns a perfect one's trust."""
     misses, facing, found, _ = heights
     for i in range(len(misses)):
         trust[i] = f32(hidden[np.uint32(regions[i])] < 0)

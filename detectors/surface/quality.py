@@ -13,7 +13,7 @@ _CLOSED_JAW, _RESTING_MOUTH = 0.95, 0.85  # against the distance between the pup
 
 # What each fault costs, in log odds. Their ratios are those of a regression of how far a view's
 # signature strays: for the error, on simulated sensors, and for turn and expression, on a Kinect.
-_FLAWLESS, _ERROR, _TURN, _GAPE, _STRETCH, _UNMEASURED = 2.2, 1.5, 5.0, 0.7, 3.0, 3.0
+_FLAWLESS, _ERROR, _TURN, _GAPE, _STRETCH, _UNMEASURED = 2.2, 1.0, 7.0, 0.7, 3.0, 2.0
 
 
 @helper

@@ -1,5 +1,7 @@
 """Whether a face is still the person whom its id was given to."""
 
+import math
+
 import numpy as np
 
 from depthmark.detectors.compiled import entry, three
@@ -14,11 +16,14 @@ ABRUPT_MM = 1.9  # few people are so alike that their landmarks' distances diffe
 
 # Squared distances between views, in the metric's units, as they are for real people whom it has
 # not seen. A view's scatter is its distance from the mean of that person's.
-_LEAST_SCATTER, _SAME_PERSON, _PER_SCATTER = 46.0, 37.0, 1.1
+_LEAST_SCATTER, _SAME_PERSON, _PER_SCATTER = 46.0, 35.0, 1.1
 _LEAST_RATE = 0.1
 
-_TELLING = 1.9  # after landmarks change by so many expected errors, one strange view is enough
-_MOST_PATIENCE = 2.0
+# A sensor's bias in pixels. From the first, noise no longer averages out, and scatter rises.
+_SHARP, _SOFTEST = 0.36, 0.55
+
+_TELLING = 1.5  # after landmarks change by so many expected errors, one strange view is enough
+_MOST_BENEFIT = 0.6
 _COUNT = len(LANDMARKS)
 
 
@@ -30,7 +35,8 @@ class Identity:
         self._embedding, self._latest = metric.embedding[:-1], view.estimate[at.IDENTITY].copy()
         self._views, self._scatter = 1, 0.0
         self._uncovered = view.estimate.item(at.UNCOVERED)
-        self._doubt, self._patience = 0.0, _MOST_PATIENCE
+        self._blur = _blur(view)
+        self._doubt, self._benefit = 0.0, _MOST_BENEFIT
 
     @property
     def doubted(self) -> bool:
@@ -46,7 +52,8 @@ class Identity:
 
         If `lenient`, it allows for how much more of the face is covered than was before.
         """
-        own, views_own = view.estimate[at.IDENTITY], max(self._scatter, _LEAST_SCATTER)
+        own, least = view.estimate[at.IDENTITY], _LEAST_SCATTER * self._softness
+        views_own = max(self._scatter, least)
         # The portrait has averaged out only what was seen to vary.
         portraits_own = views_own - self._scatter * (1 - 1 / self._views)
         if lenient:
@@ -59,29 +66,39 @@ class Identity:
     def holds_for(self, view: View, change: float = 0.0) -> bool:
         """Whether a face keeps its id, whose landmarks changed by so many expected errors.
 
-        Noise makes a view strange now and then. So the less the landmarks changed, the more
-        strangeness a run of views must add up to.
+        Noise makes a view strange now and then. So the less the landmarks changed, the more benefit
+        of the doubt it gets, and a run of views may exceed even that by as much again in all.
         """
-        excess = self.strangeness(view, lenient=True) - 1
+        benefit = min(max(_TELLING * self._softness / (change + 1e-6) - 1, 0), self._benefit)
+        excess = self.strangeness(view, lenient=True) - 1 - benefit
         if excess <= 0:
             self.add(view)
             return True
-        self._patience = min(self._patience, _TELLING / (change + 1e-6) - 1)
-        self._doubt += excess
-        return self._doubt <= self._patience
+        self._doubt, self._benefit = self._doubt + excess, benefit
+        return self._doubt <= benefit
 
     def add(self, view: View) -> None:
         """Take `view` to be of this person."""
         own, rate = view.estimate[at.IDENTITY].copy(), max(1 / self._views, _LEAST_RATE)
         self._scatter += rate * (self._distance(own, self._latest) / 2 - self._scatter)
         self._uncovered += _LEAST_RATE * (view.estimate.item(at.UNCOVERED) - self._uncovered)
+        self._blur += rate / 2 * (_blur(view) - self._blur)
         self._latest, self._views = own, self._views + 1
-        self._doubt, self._patience = 0.0, _MOST_PATIENCE
+        self._doubt, self._benefit = 0.0, _MOST_BENEFIT
         self._portrait.add(view)
+
+    @property
+    def _softness(self) -> float:
+        return max(self._blur / _SHARP, 1)
 
     def _distance(self, one: np.ndarray, other: np.ndarray) -> float:
         gap = (one - other) @ self._embedding
         return float(gap @ gap)
+
+
+def _blur(view: View) -> float:
+    in_pixels = math.exp(view.estimate.item(at.LOG_BIAS) - view.estimate.item(at.LOG_PIXEL))
+    return min(in_pixels, _SOFTEST)
 
 
 def shape_change_mm(before: Fit, after: Fit) -> float:

@@ -45,7 +45,8 @@ def test_reviewed_labels_leave_out_what_is_hidden_or_rejected(scans):
 
 def test_the_commands_write_what_they_name(scans):
     (scans / "labels.jsonl").write_text(blocks("labels.md", "jsonl")[0])
-    for line in "".join(blocks("batch.md", "sh") + blocks("recognition.md", "sh")).splitlines():
+    pages = "batch.md", "mesh.md", "recognition.md"
+    for line in "".join(code for page in pages for code in blocks(page, "sh")).splitlines():
         outcome = CliRunner().invoke(app, shlex.split(line.partition(">")[0])[1:])
         assert outcome.exit_code == 0, line
     for name in ("pictures/a.png", "curves.png", "images/b.png", "faces/camera.json"):

@@ -29,6 +29,16 @@ def test_the_detectors_example_follows_the_demos_face():
     assert [face.id for face in ran(blocks("detector.md", "python")[0])["faces"]] == [1]
 
 
+def test_the_meshes_example_gives_what_its_page_says():
+    face, page = (
+        ran(blocks("mesh.md", "python")[0])["face"],
+        (ROOT / "docs/mesh.md").read_text("utf-8"),
+    )
+    assert f"float32 {face.mesh.vertices.shape}" in page
+    assert str(face.mesh.triangles.shape) in page
+    assert f"maps {len(face.expression)} of ARKit's names" in page
+
+
 def test_the_cascades_example_finds_the_demos_landmarks():
     names = ran(blocks("cascades.md", "python")[0])
     reach_mm = np.linalg.norm(names["points"] - names["nose"][:3], axis=1)

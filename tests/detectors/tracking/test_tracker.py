@@ -6,7 +6,7 @@ import pytest
 from depthmark.calibration import Camera
 from depthmark.detectors import Detector, Tracker, budget
 from depthmark.tools.simulation import props
-from depthmark.tools.simulation.sensors import STEREO
+from depthmark.tools.simulation.sensors import STEREO, soft_stereo
 from depthmark.tools.simulation.studio import Sitter
 from tests.scenes import population, shot, sitter
 
@@ -84,6 +84,14 @@ def test_a_sudden_grimace_and_turn_keep_the_id():
 
     frames = [head("neutral", 0), head("neutral", 0), head("gape", 10), head("laugh", -10)]
     assert ids(follow(frames)) == [[1]] * 4
+
+
+@pytest.mark.parametrize("signature", [False, True])
+def test_a_soft_sensors_noise_does_not_break_a_turning_heads_id(signature):
+    heads = [sitter(8, (0, 0, 650), (yaw, 0, 0)) for yaw in range(-30, 30, 3)]
+    soft = soft_stereo(5, 650 / CAMERA.fx)
+    frames = [shot(h, sensor=soft, shape=(240, 240), seed=i).depth for i, h in enumerate(heads)]
+    assert ids(follow(frames, Tracker(Detector(signature=signature))))[3:] == [[1]] * 17
 
 
 def test_a_swap_is_caught_though_the_budget_leaves_only_coarse_landmarks(slow_clock):

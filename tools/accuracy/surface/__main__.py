@@ -47,6 +47,10 @@ def main(
         ("Identified by", "Found", *_RATES),
         recognition.simulated_rates(detector, studio, people, _UNSEEN_SEED),
     )
+    print_table(
+        ("Sensor", "Same person keeps it", "Stranger inherits it"),
+        recognition.simulated_ids(Detector(model), studio, people // 5, _UNSEEN_SEED),
+    )
 
 
 if __name__ == "__main__":

@@ -63,13 +63,17 @@ def measurements(detector: Detector, folder: Path, trials: int) -> Iterator[tupl
     rng = np.random.default_rng(15)
     yield "Clean scans", f"{np.mean([scan.clean_error_mm() for scan in scans]):.2f} mm"
     for title, frames, count in (("one frame", 1, 4 * trials), ("a turning head", _FRAMES, trials)):
-        errors_mm = [_soft_error_mm(s, detector, frames, rng) for s in scans for _ in range(count)]
+        outcomes = [_soft_trial(s, detector, frames, rng) for s in scans for _ in range(count)]
+        errors_mm, ids = np.transpose(outcomes)
         found = f"{np.isfinite(errors_mm).sum()} of {len(errors_mm)} found"
-        yield f"Soft stereo, {title}", f"{np.nanmean(errors_mm):.2f} mm ({found})"
+        kept = f", {np.sum(ids == 1)} with their first id" if frames > 1 else ""
+        yield f"Soft stereo, {title}", f"{np.nanmean(errors_mm):.2f} mm ({found}{kept})"
 
 
-def _soft_error_mm(scan: Scan, detector: Detector, frames: int, rng: np.random.Generator) -> float:
-    """That of the last of some `frames`, in which the head turns from the other side, or NaN."""
+def _soft_trial(
+    scan: Scan, detector: Detector, frames: int, rng: np.random.Generator
+) -> tuple[float, int]:
+    """The error and id in the last of some `frames`, in which the head turns from the far side."""
     nose_mm, angles = (0, 0, rng.uniform(600, 900)), rng.uniform(-1, 1, 3) * (40, 15, 10)
     sensor = soft_stereo(rng.uniform(4, 7), nose_mm[2] / _CAMERA.fx)
     tracker, start = Tracker(detector), np.array([-40 * np.sign(angles[0]), 0, 0])
@@ -77,4 +81,4 @@ def _soft_error_mm(scan: Scan, detector: Detector, frames: int, rng: np.random.G
         posed = scan.sitter.posed(nose_mm, posture)
         depth = photograph([posed], sensor, _CAMERA, VGA, rng)
         faces = tracker.update(depth, _CAMERA, number / _FRAMES)
-    return scan.error_mm(faces[0], posed.surface) if faces else np.nan
+    return (scan.error_mm(faces[0], posed.surface), faces[0].id) if faces else (np.nan, 0)

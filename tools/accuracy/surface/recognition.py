@@ -116,3 +116,23 @@ def simulated_rates(
         found = enrolled & np.isfinite(probes[:, 0])
         likenesses, genuine = probes[found] @ gallery[enrolled].T, np.eye(people, dtype=bool)
         yield [kind, str(found.sum()), *rates(likenesses, genuine[found][:, enrolled])]
+
+
+def simulated_ids(
+    detector: Detector, studio: Studio, trials: int, seed: int
+) -> Iterator[list[str]]:
+    """As `kept_ids` after 0.5 s, by sensor. The stranger has the same hair and glasses."""
+    rng = np.random.default_rng(seed)
+    for kind in _PROBING:
+        kept: tuple[list[bool], list[bool]] = [], []
+        for occasion in range(seed, seed + trials):
+            first, stranger = (studio.population.person(rng, variety=0) for _ in range(2))
+            before, *later = (
+                studio.sitting(p, rng, kind, occasion) for p in (first, first, stranger)
+            )
+            for outcomes, after in zip(kept, later, strict=True):
+                tracker = Tracker(detector)
+                old = tracker.update(before.depth, before.camera, 0)
+                if old and (new := tracker.update(after.depth, after.camera, 0.5)):
+                    outcomes.append(old[0].id == new[0].id)
+        yield [kind, *(f"{np.mean(outcomes):.0%}" for outcomes in kept)]

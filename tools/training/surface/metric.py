@@ -28,11 +28,16 @@ def noise_of(identities: np.ndarray, people: np.ndarray) -> np.ndarray:
     return changes.T @ changes / (len(people) - len(np.unique(people)))
 
 
-def train_metric(estimates: np.ndarray, errors: np.ndarray, people: np.ndarray) -> Metric:
-    """From simulated `estimates` (v, ESTIMATE) of `people`, and their `errors` (v, CORRECTED)."""
+def train_metric(
+    estimates: np.ndarray, errors: np.ndarray, people: np.ndarray, occasions: np.ndarray
+) -> Metric:
+    """From simulated `estimates` (v, ESTIMATE) and their `errors` (v, CORRECTED).
+
+    The views of one of the `occasions` (v,) differ as the frames of one track do.
+    """
     identities = estimates[:, at.IDENTITY].astype(float)
-    changes = about_own_mean(identities, people)
-    steadying = np.linalg.lstsq(changes, about_own_mean(errors, people))[0]
+    changes = about_own_mean(identities, occasions)
+    steadying = np.linalg.lstsq(changes, about_own_mean(errors, occasions))[0]
     steadying[:, at.IDENTITY] = np.eye(len(steadying))
     spread, noise = np.cov(identities.T), noise_of(identities, people)
     return Metric(_embedding(spread, noise), steadying.astype(np.float32, "C"), spread, noise)

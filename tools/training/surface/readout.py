@@ -47,6 +47,7 @@ TWO_SIDED = (
 _NOISE, _BIAS, _ERROR = range(at.CORRECTED, at.READOUTS)
 _MAIN_MODES = slice(at.SIZE + 1, at.SIZE + 33)
 _EPOCHS = 60
+_MOST_GAIN = 2.0
 _GROWTH = 3  # of a POSE
 
 NO_READOUT = Readout(
@@ -127,8 +128,10 @@ def read_out(
     return estimates, (outputs - wanted)[:, : at.CORRECTED]
 
 
-def train_actions(modes: Sequence[str], neutral: np.ndarray) -> Actions:
-    """The published weights among the head model's `modes`, given estimates of `neutral` faces."""
+def train_actions(
+    modes: Sequence[str], estimates: np.ndarray, errors: np.ndarray, at_rest: np.ndarray
+) -> Actions:
+    """The published weights among the head model's `modes`. Some views (v,) are `at_rest`."""
     sources: dict[str, tuple[str, ...]] = {
         name: (name, f"{name}_L", f"{name}_R") for name in ONE_SIDED
     }
@@ -136,9 +139,16 @@ def train_actions(modes: Sequence[str], neutral: np.ndarray) -> Actions:
         sources |= {f"{name}Left": (f"{name}_L",), f"{name}Right": (f"{name}_R",)}
     mixing = np.array([np.isin(modes, some) for some in sources.values()], float).T
     mixing *= at.EXPRESSION_SPREAD / mixing.sum(axis=0)
+    # A readout that is unsure answers too little. Make up for that, as far as fine sensors need.
+    fine = estimates[:, at.LOG_ERROR] < np.percentile(estimates[:, at.LOG_ERROR], 25)
+    found = estimates[fine, at.EXPRESSION] @ mixing
+    true = found - errors[fine, at.EXPRESSION] @ mixing
+    slopes = np.mean(found * (true - true.mean(axis=0)), axis=0) / true.var(axis=0)
+    mixing /= slopes.clip(1 / _MOST_GAIN, 1)
+    neutral = estimates[at_rest]
     sensors = np.column_stack([neutral[:, [at.LOG_NOISE, at.LOG_BIAS]], np.ones(len(neutral))])
     weights = neutral[:, at.EXPRESSION] @ mixing
     usual = np.linalg.lstsq(sensors, weights)[0]
     scatter = np.linalg.lstsq(sensors, np.abs(weights - sensors @ usual))[0]
-    resting = usual + scatter
+    resting = usual + 1.5 * scatter
     return Actions(np.array(list(sources)), *(m.astype(np.float32, "C") for m in (mixing, resting)))

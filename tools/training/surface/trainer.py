@@ -27,14 +27,14 @@ from depthmark.tools.training.surface.sittings import Sitting, Studio
 from depthmark.tools.training.surface.topology import face_topology
 
 _VERTICES = 2000
-_VIEWS_EACH = 4
+_OCCASIONS, _VIEWS_AN_OCCASION = 2, 2
 _FOUND_MM = 20.0
 
 
 class Examples(NamedTuple):
-    """For v views: whose they are, their CLUES, the READOUTS wanted, and which are neutral."""
+    """For v views: their occasions, their CLUES, the READOUTS wanted, and which are neutral."""
 
-    people: np.ndarray
+    occasions: np.ndarray
     clues: np.ndarray
     wanted: np.ndarray
     neutral: np.ndarray
@@ -53,8 +53,9 @@ def train_surface(heads: HeadModel, detector: Detector, people: int, seed: int) 
     readout = train_readout(modes, examples.clues, examples.wanted, seed)
     estimates, errors = read_out(readout, examples.clues, examples.wanted)
     names = [heads.expression_names[i] for i in moving]
-    actions = train_actions(names, estimates[examples.neutral])
-    return SurfaceModel(modes, readout, actions, train_metric(estimates, errors, examples.people))
+    actions = train_actions(names, estimates, errors, examples.neutral)
+    metric = train_metric(estimates, errors, examples.occasions // _OCCASIONS, examples.occasions)
+    return SurfaceModel(modes, readout, actions, metric)
 
 
 def adapted_to(
@@ -81,25 +82,27 @@ def nearest_view(
 def _sittings(
     studio: Studio, vertices: np.ndarray, people: int, seed: int
 ) -> Iterator[tuple[int, Sitting]]:
-    """Each person's number, and a sitting whose person has only the mesh's `vertices` (n,)."""
+    """Each occasion's number, and a sitting whose person has only the mesh's `vertices` (n,)."""
     with progress_bars() as bars:
         for number in bars.track(range(people), description="Photographing"):
             rng = np.random.default_rng([seed, number])
             person = studio.person(rng)
             face = person._replace(vertices=person.vertices[vertices])
-            for _ in range(_VIEWS_EACH):
-                yield number, studio.sitting(person, rng)._replace(person=face)
+            for occasion, setting in enumerate(rng.integers(2**62, size=_OCCASIONS).tolist()):
+                for _ in range(_VIEWS_AN_OCCASION):
+                    sitting = studio.sitting(person, rng, occasion=setting)
+                    yield _OCCASIONS * number + occasion, sitting._replace(person=face)
 
 
 def _examples(
     sittings: Iterable[tuple[int, Sitting]], shapes: Shapes, detector: Detector, fitter: Fitter
 ) -> Examples:
     rows = []
-    for number, sitting in sittings:
+    for occasion, sitting in sittings:
         view = nearest_view(sitting.depth, sitting.camera, detector, fitter)
         if view:
             wanted = targets(view, sitting, shapes.weights_of(sitting))
             if np.linalg.norm(wanted[at.POSE]) * at.POSE_MM < _FOUND_MM:
                 neutral = shapes.is_neutral(sitting)
-                rows.append((number, view.estimate[: at.CLUES], wanted, neutral))
+                rows.append((occasion, view.estimate[: at.CLUES], wanted, neutral))
     return Examples(*map(np.array, zip(*rows, strict=True)))
