@@ -15,7 +15,7 @@ from depthmark.detectors.budget import Budget
 from depthmark.detectors.face import LANDMARKS, PRONASALE, Face
 from depthmark.detectors.fit.model import extended
 from depthmark.detectors.fit.shape import Shape, drawn_to
-from depthmark.detectors.fit.stage import Fit
+from depthmark.detectors.fit.stage import STILL, Fit
 from depthmark.detectors.model import Model, shipped_model
 from depthmark.detectors.on_surface import usual_error_mm
 from depthmark.detectors.range_image import RangeImage, range_image
@@ -25,7 +25,7 @@ from depthmark.detectors.surface.fitting import fit_view
 from depthmark.detectors.surface.model import SurfaceModel, shipped_surface
 from depthmark.detectors.surface.portrait import Portrait
 from depthmark.detectors.surface.whole_face import Extras, WholeFace
-from depthmark.detectors.tracking.identity import shape_change_mm
+from depthmark.detectors.tracking.identity import change_mm
 from depthmark.detectors.tracking.smoothing import Smoother
 
 
@@ -142,7 +142,8 @@ class Detector:
             self._add_extras(face, fit, image, camera)
             # The rest is a tracker's.
             Smoother(fit.shape)(fit.shape, fit.errors_mm, 1.0)
-            shape_change_mm(fit, fit) / usual_error_mm(fit.errors_mm)
+            change_mm(fit, fit, STILL)
+            usual_error_mm(fit.errors_mm)
             view = fit_view(image, fit, self.surface.fitter)
             if any(self.extras):
                 Portrait(self.surface.metric, view).impose_on(view)

@@ -26,7 +26,8 @@ class Fit:
 
     `errors_mm` (n,) are the points' expected errors, and `hidden` (n,) the log odds that something
     covers them. `log_odds` are the verdict: that there is a face, with the shape on it. `values`
-    are all of the last network's. `error_terms` replace the model's where an adaptation applied.
+    are all of the last network's, and `unadapted_mm` (n, 3) the points before any adaptation.
+    `error_terms` replace the model's where one applied.
     """
 
     shape: Shape
@@ -35,6 +36,7 @@ class Fit:
     errors_mm: np.ndarray = field(default_factory=lambda: _NOTHING)
     hidden: np.ndarray = field(default_factory=lambda: _NOTHING)
     values: np.ndarray = field(default_factory=lambda: _NOTHING)
+    unadapted_mm: np.ndarray = field(default_factory=lambda: _NOTHING)
     error_terms: ErrorTerms | None = None
 
 
@@ -54,7 +56,8 @@ class Stage:
         doubts, values = np.empty((2, len(points)), np.float32), np.empty(width, np.float32)
         shape = Shape(axes, points)
         log_odds = _run(image, self.patches, network, self.rigid, drift_mm, shape, doubts, values)
-        fit = Fit(shape, (), log_odds, doubts[0], doubts[1], values)
+        unadapted_mm = points.copy() if self.adaptations else points
+        fit = Fit(shape, (), log_odds, doubts[0], doubts[1], values, unadapted_mm)
         for adaptation in self.adaptations:
             if adaptation.applies_to(image):
                 shifts_mm = values[self.inner] @ adaptation.weights + adaptation.biases

@@ -18,9 +18,9 @@ from depthmark.detectors.surface import layout as at
 from depthmark.detectors.surface.heights import Heights, read_heights
 from depthmark.detectors.surface.modes import Modes, by_axis, copy, matrix, product
 
-TAP_SPACING_MM = 4.0
+TAP_SPACING_MM = 5.0
 SAMPLE_WEIGHT = 0.3  # per square millimetre. Neighbours share their noise, so it is low.
-LANDMARK_WEIGHT = 1.0
+LANDMARK_WEIGHT = 0.5
 
 _STEPS, _GRADIENTS = 3, 3
 _OUTLIER = 3.0  # in units of the usual misfit, where a sample's weight has fallen to a quarter
@@ -76,9 +76,12 @@ class View(NamedTuple):
 
 
 def fit_view(image: RangeImage, fit: Fit, fitter: Fitter) -> View:
-    """The surface of the face whose landmarks `fit` has."""
+    """The surface of the face whose landmarks `fit` has.
+
+    It ignores their adaptation to a sensor or a labeller, which must not change a signature.
+    """
     view = View(Shape(fit.shape.axes.copy(), np.empty((1, 3), f32)), np.empty(at.ESTIMATE, f32))
-    _fit(image, fit.shape.points, fit.errors_mm, fit.hidden, fitter, view)
+    _fit(image, fit.unadapted_mm, fit.errors_mm, fit.hidden, fitter, view)
     return view
 
 

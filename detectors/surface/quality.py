@@ -11,8 +11,8 @@ _MOUTH = LANDMARKS.index("cheilion_right"), LANDMARKS.index("cheilion_left")
 _JAW = LANDMARKS.index("subnasale"), LANDMARKS.index("pogonion")
 _CLOSED_JAW, _RESTING_MOUTH = 0.95, 0.85  # against the distance between the pupils
 
-# What each fault costs, in log odds. Their ratios are those of a regression of how far a view's
-# signature strays: for the error, on simulated sensors, and for turn and expression, on a Kinect.
+# What each fault costs, in log odds. They follow how far a view's signature strays: on simulated
+# sensors for the error, and on a Kinect for turn and expression.
 _FLAWLESS, _ERROR, _TURN, _GAPE, _STRETCH, _UNMEASURED = 2.2, 1.0, 7.0, 0.7, 3.0, 2.0
 
 

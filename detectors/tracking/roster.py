@@ -10,7 +10,7 @@ from depthmark.detectors.fit.stage import Fit
 from depthmark.detectors.on_surface import usual_error_mm
 from depthmark.detectors.range_image import RangeImage
 from depthmark.detectors.surface.fitting import View, fit_view
-from depthmark.detectors.tracking.identity import ABRUPT_MM, Identity, shape_change_mm
+from depthmark.detectors.tracking.identity import ABRUPT_MM, Identity, change_mm
 from depthmark.detectors.tracking.track import Track
 
 REMEMBER_S = 0.8  # half a second of occlusion, and the frames in which the face is half hidden
@@ -42,7 +42,7 @@ class Roster:
         tracks, self.present, unproven = self.present, [], []
         for track, fit in zip(tracks, fits, strict=True):
             held = fit.log_odds > self._thresholds.keep and not self._is_taken(fit)
-            if held and elapsed_s and self._is_same_person(image, track, fit, time_s):
+            if held and elapsed_s and self._is_same_person(image, track, fit, time_s, elapsed_s):
                 track.move_to(fit, time_s, elapsed_s)
                 self.present.append(track)
                 continue
@@ -82,17 +82,19 @@ class Roster:
                 track.identity.holds_for(self._view(image, track.fit))
                 track.viewed_s = time_s
 
-    def _is_same_person(self, image: RangeImage, track: Track, fit: Fit, time_s: float) -> bool:
+    def _is_same_person(
+        self, image: RangeImage, track: Track, fit: Fit, time_s: float, elapsed_s: float
+    ) -> bool:
         """It fits the surface if an id depends on that, whatever the budget, or for the extras."""
-        change_mm, track.view = shape_change_mm(track.fit, fit), None
+        changed_mm, track.view = change_mm(track.fit, fit, track.drift_mm(elapsed_s)), None
         overdue = time_s - track.viewed_s > _CHECK_OVERDUE_S
-        urgent = change_mm > ABRUPT_MM or track.identity.doubted or overdue
+        urgent = changed_mm > ABRUPT_MM or track.identity.doubted or overdue
         if not (urgent or self._always_view):
             return True
         if not self._budget.allows("surface", reporting=len(self.present) + 1, essential=urgent):
             return True
         track.view, track.viewed_s = self._view(image, fit), time_s
-        return track.identity.holds_for(track.view, change_mm / usual_error_mm(fit.errors_mm))
+        return track.identity.holds_for(track.view, changed_mm / usual_error_mm(fit.errors_mm))
 
     def _view(self, image: RangeImage, fit: Fit) -> View:
         return fit_view(image, fit, self._detector.surface.fitter)

@@ -2,7 +2,11 @@
 
 from dataclasses import dataclass
 
+from depthmark.calibration import Camera
+from depthmark.detectors.budget import Budget
+from depthmark.detectors.face import Face
 from depthmark.detectors.fit.stage import STILL, Fit, Vector
+from depthmark.detectors.range_image import RangeImage
 from depthmark.detectors.surface.fitting import View
 from depthmark.detectors.surface.whole_face import WholeFace
 from depthmark.detectors.tracking.identity import Identity
@@ -41,3 +45,12 @@ class Track:
         rate = _MOMENTUM / elapsed_s
         self.velocity_mm_s = (x - old_x) * rate, (y - old_y) * rate, (z - old_z) * rate
         self.fit, self.seen_s = fit, time_s
+
+    def add_extras(self, face: Face, image: RangeImage, camera: Camera, budget: Budget) -> None:
+        """The shape is that of all views so far, and the pose and expression are this frame's."""
+        if self.whole_face:
+            portrait = self.identity.portrait_for(self.view)
+            self.whole_face.sign(face, portrait)
+            if self.view:
+                portrait.impose_on(self.view)
+                self.whole_face.describe(face, self.view, self.fit, image, camera, budget)

@@ -149,14 +149,7 @@ class Tracker:
         self._budget.allows("report", len(tracks), essential=True)
         faces = [self._landmarks(track, image, camera, elapsed_s) for track in tracks]
         for face, track in zip(faces, tracks, strict=True):
-            if track.whole_face:
-                portrait = track.identity.portrait_for(track.view)
-                track.whole_face.sign(face, portrait)
-                if track.view:
-                    portrait.impose_on(track.view)
-                    track.whole_face.describe(
-                        face, track.view, track.fit, image, camera, self._budget
-                    )
+            track.add_extras(face, image, camera, self._budget)
         self._budget.finish()
         return faces
 

@@ -18,7 +18,7 @@ FRAMES = 10
 FRONTAL_DEGREES = 20
 # A face that is less like everyone enrolled is nobody's. Tracking takes the noise out of a
 # signature, which makes it more like everyone's, so a tracked face has to be nearer.
-LEAST_ALONE, LEAST_TRACKED = 0.92, 0.955
+LEAST_ALONE, LEAST_TRACKED = 0.93, 0.96
 app = typer.Typer(help=__doc__, add_completion=False)
 
 

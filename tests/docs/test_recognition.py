@@ -73,7 +73,7 @@ def test_people_are_enrolled_and_then_named_from_the_stream(
     assert recognise("enrol", "first").exit_code == recognise("enrol", "../out").exit_code == 1
     assert {path.stat().st_mode & 0o077 for path in tmp_path.rglob("*")} == {0}
 
-    np.savez("gallery/third.npz", signature=np.ones(64), model="another")
+    np.savez("gallery/third.npz", signature=np.ones(80), model="another")
     with published(visits / "0.png", "--signature") as endpoint:
         refused = recognise("identify", "--endpoint", endpoint)
     assert refused.exit_code == 1

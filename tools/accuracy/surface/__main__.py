@@ -18,6 +18,7 @@ from depthmark.tools.simulation.head_model import load_heads
 from depthmark.tools.training.surface.sittings import Studio
 
 _UNSEEN_SEED = 10**6  # far from any seed that training is given
+_IDS = "Same person keeps it", "Stranger inherits it"
 _RATES = "Rank 1", "Equal error", "Accepted at 0.1% false", "Likeness there"
 
 
@@ -32,8 +33,8 @@ def main(
     print_table(("Identified from", *_RATES), recognition.real_rates(seen, rng))
     print_table(("Figure", "Rank correlation with likeness"), recognition.predictions(seen))
     print_table(
-        ("The next face comes", "Frames before", "Same person keeps it", "Stranger inherits it"),
-        recognition.kept_ids(seen, round(1000 * size), rng),
+        ("The next face comes", "Frames before", *_IDS, "The likest pair"),
+        recognition.kept_ids(seen, round(40 * size), rng),
     )
     print_table(("Weight", "Against", "r"), expressions.against_labels(seen, data / "kinect2"))
     print_table(("Mesh", "Error"), meshes.measurements(detector, data / "meshes", round(8 * size)))
@@ -48,7 +49,7 @@ def main(
         recognition.simulated_rates(detector, studio, people, _UNSEEN_SEED),
     )
     print_table(
-        ("Sensor", "Same person keeps it", "Stranger inherits it"),
+        ("Sensor", *_IDS),
         recognition.simulated_ids(Detector(model), studio, people // 5, _UNSEEN_SEED),
     )
 

@@ -28,7 +28,7 @@ def against_labels(seen: Sightings, folder: Path) -> Iterator[tuple[str, str, st
     """Each action, what it is compared with in `kinect2`, and their correlation."""
     entries = map(json.loads, (folder / "labels.jsonl").read_text("utf-8").splitlines())
     labels = {entry["file"]: np.array(entry["original_points"]) for entry in entries}
-    detector, points_mm, expressions = seen.detector_for(expression=True), [], []
+    detector, points_mm, expressions = Detector(seen.detector.model, expression=True), [], []
     for frame in seen.frames:
         face = detector.detect(frame.depth, frame.camera)[0]
         pixel_mm = face.landmarks["pronasale"].xyz[2] / frame.camera.fx

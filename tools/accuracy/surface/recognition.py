@@ -8,13 +8,14 @@ from scipy.stats import spearmanr
 from sklearn.metrics import roc_curve
 from sklearn.preprocessing import normalize
 
+from depthmark.calibration import Camera
 from depthmark.detectors import Detector, Tracker
 from depthmark.tools.accuracy.surface.sightings import Group, Sightings
 from depthmark.tools.training.surface.sittings import Studio
 
 _ENROLLED, _FUSED = 3, 5
 _RARELY = 0.001
-_SAME_PLACE_MM = 30.0
+_PLACE_MM = 870.0
 _PROBING = ("laser", "time-of-flight", "stereo", "soft stereo")
 
 
@@ -69,33 +70,40 @@ def _compared(seen: Sightings, probes: Sequence[Group]) -> tuple[np.ndarray, np.
 
 
 def kept_ids(seen: Sightings, trials: int, rng: np.random.Generator) -> Iterator[list[str]]:
-    """How often another frame of the same person, and a stranger's, takes over an id."""
+    """How often another frame of the same person takes over an id, a stranger's, and the likest's.
+
+    There are `trials` for each pair of people, in each order.
+    """
     for before, (when, gap_s) in product((1, _FUSED), (("At once", 1 / 30), ("After 0.5 s", 0.5))):
-        shares = [
-            np.mean([_keeps_id(seen, before, gap_s, same, rng) for _ in range(trials)])
-            for same in (True, False)
-        ]
-        yield [when, str(before), *(f"{share:.1%}" for share in shares)]
+        shares = np.zeros((len(seen.people),) * 2)
+        for (i, first), (j, second) in product(enumerate(seen.people), repeat=2):
+            detector, count = seen.detector_for(first, second), trials * (4 if i == j else 1)
+            for _ in range(count):
+                earlier = rng.choice(seen.of(first), before, replace=False)
+                later = rng.choice(np.setdiff1d(seen.of(second), earlier))
+                shares[i, j] += _keeps_id(Tracker(detector), seen, [*earlier, later], gap_s) / count
+        strangers = (shares + shares.T)[np.triu_indices(len(shares), 1)] / 2
+        figures = shares.diagonal().mean(), strangers.mean(), strangers.max()
+        yield [when, str(before), *(f"{share:.1%}" for share in figures)]
 
 
-def _keeps_id(
-    seen: Sightings, before: int, gap_s: float, same: bool, rng: np.random.Generator
-) -> bool:
-    """The later frame is one whose nose is in the same place as the last of those `before` it."""
-    noses_mm = np.array([face.landmarks["pronasale"].xyz for face in seen.faces])
-    choices = np.empty(0, int)
-    while not len(choices):
-        earlier = rng.choice(seen.of(person := rng.choice(seen.people)), before, replace=False)
-        near = np.linalg.norm(noses_mm - noses_mm[earlier[-1]], axis=1) < _SAME_PLACE_MM
-        choices = np.setdiff1d(np.flatnonzero(near & ((seen.subjects == person) == same)), earlier)
-    later = rng.choice(choices)
-    tracker = Tracker(seen.detector_for(person, seen.subjects[later]))
-    times_s = [*np.arange(before) / 30, (before - 1) / 30 + gap_s]
+def _keeps_id(tracker: Tracker, seen: Sightings, sightings: list[int], gap_s: float) -> bool:
+    """Whether the last of `sightings`, `gap_s` late, has the id of the one before."""
+    times_s = np.arange(len(sightings)) / 30
+    times_s[-1] = times_s[-2] + gap_s
     *_, old, new = (
-        {face.id for face in tracker.update(seen.frames[i].depth, seen.frames[i].camera, time_s)}
-        for i, time_s in zip([*earlier, later], times_s, strict=True)
+        {face.id for face in tracker.update(*_in_one_place(seen, sighting), time_s)}
+        for sighting, time_s in zip(sightings, times_s, strict=True)
     )
     return bool(old & new)
+
+
+def _in_one_place(seen: Sightings, sighting: int) -> tuple[np.ndarray, Camera]:
+    """That frame with its nose straight ahead at one distance, by a camera that keeps its size."""
+    frame, nose = seen.frames[sighting], seen.faces[sighting].landmarks["pronasale"]
+    depth_mm, zoom = frame.depth * frame.camera.depth_unit_mm, _PLACE_MM / nose.xyz[2]
+    moved_mm = np.where(depth_mm > 0, depth_mm + _PLACE_MM - nose.xyz[2], 0)
+    return moved_mm, Camera(frame.camera.fx * zoom, frame.camera.fy * zoom, *nose.uv)
 
 
 def simulated_rates(

@@ -30,7 +30,7 @@ class Sightings:
     def __init__(self, folder: Path, model: Model) -> None:
         labelled = list(labelled_frames(folder))
         self.learnt = any(shipped_model().has_learnt_from(one.frame.depth) for one in labelled)
-        self._detector = detector = Detector(unadapted(model) if self.learnt else model)
+        self.detector = detector = Detector(unadapted(model) if self.learnt else model)
         self.frames, self.faces, self._views, subjects = [], [], [], []
         for one in labelled:
             image = range_image(one.frame.depth, one.frame.camera)
@@ -40,10 +40,8 @@ class Sightings:
                 self._views.append(fit_view(image, fit, detector.surface.fitter))
                 subjects.append(one.subject)
         self.subjects, self.people = np.array(subjects), sorted(set(subjects))
-        self.turns, self.unfound = (
-            np.array([f.turn for f in self.faces]),
-            len(labelled) - len(subjects),
-        )
+        self.turns = np.array([face.turn for face in self.faces])
+        self.unfound = len(labelled) - len(subjects)
         self._metric_without = cache(self._adapted_without)
 
     def of(self, person: str) -> np.ndarray:
@@ -53,19 +51,24 @@ class Sightings:
 
     def signature(self, group: Group, against: str) -> np.ndarray:
         """That of a `group`, fused as a tracker would, for comparing with another person's."""
-        metric = self._metric_without(frozenset((self.subjects[group[0]], against)))
+        metric = self._metric_for(self.subjects[group[0]], against)
         portrait = Portrait(metric, self._views[group[0]])
         for sighting in group[1:]:
             portrait.add(self._views[sighting])
         return portrait.signature
 
-    def detector_for(self, *people: str, expression: bool = False) -> Detector:
-        """One that knows nothing of `people`."""
-        surface = self._detector.surface.with_metric(self._metric_without(frozenset(people)))
-        return Detector(self._detector.model, expression=expression, surface=surface)
+    def detector_for(self, person: str, other: str) -> Detector:
+        """One that knows neither."""
+        surface = self.detector.surface.with_metric(self._metric_for(person, other))
+        return Detector(self.detector.model, surface=surface)
+
+    def _metric_for(self, person: str, other: str) -> Metric:
+        """Two people are always left out, so that each metric has learnt as much."""
+        other = other if other != person else self.people[self.people.index(person) - 1]
+        return self._metric_without(frozenset((person, other)))
 
     def _adapted_without(self, people: frozenset[str]) -> Metric:
-        metric, others = self._detector.surface.metric, ~np.isin(self.subjects, list(people))
+        metric, others = self.detector.surface.metric, ~np.isin(self.subjects, list(people))
         if not self.learnt:
             return metric
         identities = np.array([view.estimate[at.IDENTITY] for view in self._views])

@@ -6,12 +6,12 @@ from scipy.linalg import eigh
 from depthmark.detectors.surface import layout as at
 from depthmark.detectors.surface.model import Metric
 
-LENGTH = 64
-_REAL_SHARE = 0.5  # of the noise, where there are real views to learn it from
-_SHRINKAGE = 0.1
+LENGTH = 80
+_REAL_SHARE = 0.55  # of the noise, where there are real views to learn it from
+_SHRINKAGE = 0.05
 # The last number is the same for everyone. Without it, two faces that are far from the mean in the
 # same way, as infants are, would count as alike however much they differed.
-_CONSTANT = 18.0
+_CONSTANT = 22.0
 
 
 def about_own_mean(values: np.ndarray, people: np.ndarray) -> np.ndarray:
