@@ -75,7 +75,7 @@ def three(matrix: np.ndarray, row: int) -> tuple[Any, Any, Any]:
 
 
 class _Cache(FunctionCache):
-    """What `cache=True` gives, with two changes. They are why numba has a narrow upper bound."""
+    """What `cache=True` gives, with three changes. They are why numba has a narrow upper bound."""
 
     def _index_key(self, sig: Any, codegen: Any) -> tuple:
         # numba watches only a kernel's own file, and would miss an upgrade of what it calls.
@@ -89,6 +89,10 @@ class _Cache(FunctionCache):
         with self._guard_against_spurious_io_errors():
             return self._load_overload(sig, target_context)
         return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):  # a full disk only means compiling again next time
+            super().save_overload(sig, data)
 
 
 @cache

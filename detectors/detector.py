@@ -17,7 +17,7 @@ from depthmark.detectors.fit.model import extended
 from depthmark.detectors.fit.shape import Shape, drawn_to
 from depthmark.detectors.fit.stage import STILL, Fit
 from depthmark.detectors.model import Model, shipped_model
-from depthmark.detectors.on_surface import usual_error_mm
+from depthmark.detectors.on_surface import settled, usual_error_mm
 from depthmark.detectors.range_image import RangeImage, range_image
 from depthmark.detectors.report import cascade_face, fitted_face
 from depthmark.detectors.search import Search
@@ -113,7 +113,7 @@ class Detector:
             found.sort(key=lambda face: np.nanmin(face.points[:, 2]))
             names = self.landmark_names
             return [cascade_face(i, names, face, image, camera) for i, face in enumerate(found, 1)]
-        fits = [self.with_point_sets(image, fit, new=True) for fit in self.fits(image)]
+        fits = [self.completed(image, fit, new=True) for fit in self.fits(image)]
         faces = [self.report(i, fit, image, camera) for i, fit in enumerate(fits, 1)]
         for face, fit in zip(faces, fits, strict=True):
             self._add_extras(face, fit, image, camera)
@@ -138,8 +138,9 @@ class Detector:
         else:
             fit = self.model.fit.finish(image, self.model.fit.start_at(tip_mm.tolist()))
             cascades.support_for(image, self.model.cascades, fit.shape.points)
-            face = self.report(0, self.with_point_sets(image, fit, new=True), image, camera)
+            face = self.report(0, self.completed(image, fit, new=True), image, camera)
             self._add_extras(face, fit, image, camera)
+            settled(image, fit, precise_mm=1e6)
             # The rest is a tracker's.
             Smoother(fit.shape)(fit.shape, fit.errors_mm, 1.0)
             change_mm(fit, fit, STILL)
@@ -148,10 +149,12 @@ class Detector:
             if any(self.extras):
                 Portrait(self.surface.metric, view).impose_on(view)
 
-    def with_point_sets(self, image: RangeImage, fit: Fit, new: bool) -> Fit:
-        """`fit` with the further landmarks, which cascades start if it is `new`."""
-        if not self._point_sets:
-            return fit
+    def completed(self, image: RangeImage, fit: Fit, new: bool) -> Fit:
+        """`fit` on the surface, with the further landmarks, which cascades start if it is `new`."""
+        fit = self._with_point_sets(image, fit, new) if self._point_sets else fit
+        return settled(image, fit, self.model.fit.thresholds.precise_mm)
+
+    def _with_point_sets(self, image: RangeImage, fit: Fit, new: bool) -> Fit:
         hits_mm, count = {}, len(LANDMARKS)
         if new and self._extra_cascades:
             nose_mm, trained = fit.shape.points[PRONASALE], self.model.cascades

@@ -21,7 +21,7 @@ from depthmark.detectors.fit.model import NEW_FACE, STAGES, PointSet, ShapeFit, 
 from depthmark.detectors.fit.network import Layer
 from depthmark.detectors.fit.outputs import outputs_for
 from depthmark.detectors.fit.probes import FEATURES_VERSION, PATCH_FEATURES, PROBES, Patches
-from depthmark.detectors.fit.stage import Stage
+from depthmark.detectors.fit.stage import Retraining, Stage
 from depthmark.detectors.model_v1 import upgraded
 
 FORMAT_VERSION = 2
@@ -116,7 +116,9 @@ def _stage_arrays(stage: Stage) -> dict[str, np.ndarray]:
             f"biases{depth}": layer.biases,
         }
     for number, adaptation in enumerate(stage.adaptations):
-        stored = vars(adaptation) | {"sensor": adaptation.sensor or ""}
+        stored: dict[str, Any] = vars(adaptation) | {"sensor": adaptation.sensor or ""}
+        if isinstance(adaptation, Retraining):
+            stored |= _stage_arrays(stored.pop("stage"))
         arrays |= {f"adaptation{number}/{key}": np.array(value) for key, value in stored.items()}
     return arrays
 
@@ -185,15 +187,22 @@ def _read_stage(arrays: Mapping[str, np.ndarray], points: int) -> Stage:
     if (rigid := bool(arrays["rigid"])) and points != len(LANDMARKS):
         raise ValueError("a stage of further points is rigid")
     stage = Stage(patches, tuple(layers), rigid)
-    adaptations: list[Adaptation] = []
+    adaptations: list[Adaptation | Retraining] = []
     while stored := _section(arrays, f"adaptation{len(adaptations)}"):
-        if (sensor := str(stored["sensor"]) or None) not in (None, *SENSORS):
-            raise ValueError("an adaptation is for an unknown sensor")
-        weights = _floats(stored, "weights", stage.inner.stop - stage.inner.start, 3 * points)
-        scale, floor_mm = _floats(stored, "error_terms", 2).tolist()
-        biases = _floats(stored, "biases", 3 * points)
-        adaptations.append(Adaptation(weights, biases, (scale, floor_mm), sensor))
+        adaptations.append(_read_adaptation(stored, stage, points))
     return replace(stage, adaptations=tuple(adaptations))
+
+
+def _read_adaptation(
+    arrays: Mapping[str, np.ndarray], stage: Stage, points: int
+) -> Adaptation | Retraining:
+    if (sensor := str(arrays["sensor"]) or None) not in (None, *SENSORS):
+        raise ValueError("an adaptation is for an unknown sensor")
+    scale, floor_mm = _floats(arrays, "error_terms", 2).tolist()
+    if "anchors" in arrays:
+        return Retraining(_read_stage(arrays, points), (scale, floor_mm), sensor)
+    weights = _floats(arrays, "weights", stage.inner.stop - stage.inner.start, 3 * points)
+    return Adaptation(weights, _floats(arrays, "biases", 3 * points), (scale, floor_mm), sensor)
 
 
 def _floats(arrays: Mapping[str, np.ndarray], key: str, *shape: int) -> np.ndarray:

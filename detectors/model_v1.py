@@ -5,6 +5,7 @@ import json
 
 import numpy as np
 
+from depthmark.detectors.cascades.model import Sweep
 from depthmark.detectors.face import LANDMARKS
 from depthmark.detectors.fit.model import STAGES, Thresholds
 from depthmark.detectors.fit.outputs import outputs_for
@@ -23,6 +24,7 @@ _THRESHOLDS = Thresholds(
     close_mm=1e6,
     steered=True,
 )
+_SWEEP = Sweep(13.5, 28, across_mm=22, across_bulge_mm=2.5, down_mm=22, down_bulge_mm=2.5)
 # The weights of the adaptation to a Kinect v2, which models made `--from shipped` inherited.
 _KINECT_DIGEST = "75d146308152"
 
@@ -40,6 +42,7 @@ def upgraded(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         arrays[biases] = np.pad(arrays[biases], (0, count), constant_values=_NEVER)
     for number in range(about["adaptations"]):
         _upgrade_adaptation(arrays, f"adaptation{number}")
+    arrays["cascades/sweep"] = np.array(_SWEEP)
     about |= {"features": 1, "thresholds": _THRESHOLDS._asdict()}
     return arrays | {"about": np.array(json.dumps(about))}
 

@@ -3,11 +3,15 @@
 import numpy as np
 from numpy import float32 as f32
 
-from depthmark.detectors.compiled import helper, kernel, three
+from depthmark.detectors.compiled import entry, helper, kernel, three
 from depthmark.detectors.face import LANDMARKS
+from depthmark.detectors.fit.shape import Shape
+from depthmark.detectors.fit.stage import Fit
 from depthmark.detectors.range_image import RangeImage, pixel_index, read_mm
 
 _DEFAULT_POINTS = len(LANDMARKS)
+_PUPILS = LANDMARKS.index("pupil_right"), LANDMARKS.index("pupil_left")
+_SETTLING = 0.25  # points are wholly on the surface from this share under `Thresholds.precise_mm`
 _ON_SURFACE_MM = 6.0
 _NEIGHBOUR_MM = 1.5
 _SIDE, _SPACING_MM = 7, 0.9  # of the square of samples among which a point's foot is sought
@@ -42,13 +46,22 @@ def usual_error_mm(errors_mm: np.ndarray) -> float:
     return _DEFAULT_POINTS / total
 
 
-@kernel
-def settle(image: RangeImage, points_mm: np.ndarray, shares: np.ndarray) -> None:
-    """Move each of `points_mm` (n, 3) its share (n,) of the way to the nearest of the surface."""
+def settled(image: RangeImage, fit: Fit, precise_mm: float) -> Fit:
+    """`fit` with its points on the surface, as far as its errors are under `precise_mm`."""
+    if (margin_mm := precise_mm - usual_error_mm(fit.errors_mm)) <= 0:
+        return fit
+    points_mm = fit.shape.points.copy()
+    _settle(image, points_mm, fit.hidden, min(margin_mm / precise_mm / _SETTLING, 1.0))
+    return fit.at(Shape(fit.shape.axes, points_mm))
+
+
+@entry
+def _settle(image: RangeImage, points_mm: np.ndarray, hidden: np.ndarray, share: float) -> None:
+    """Move `points_mm` (n, 3) that `share` of the way to the nearest of the surface."""
     count = _SIDE**2
     pixels, samples = np.empty((2, count), np.int32), np.empty((4, count), f32)
     for n in range(len(points_mm)):
-        if shares[n] == 0:
+        if hidden[n] >= 0 or n in _PUPILS:  # sensors see through the cornea, or lose their light
             continue
         x, y, z = three(points_mm, n)
         spacing_mm = max(_SPACING_MM, z / image.fx)
@@ -71,9 +84,9 @@ def settle(image: RangeImage, points_mm: np.ndarray, shares: np.ndarray) -> None
             a, b = a + weight * samples[0, i], b + weight * samples[1, i]
             c, total = c + weight * samples[2, i], total + weight
         if total >= 1:
-            share = shares[n] / total
-            points_mm[n, 0], points_mm[n, 1] = x + share * a, y + share * b
-            points_mm[n, 2] = z + share * c
+            part = share / total
+            points_mm[n, 0], points_mm[n, 1] = x + part * a, y + part * b
+            points_mm[n, 2] = z + part * c
 
 
 @helper

@@ -43,3 +43,6 @@ class Proportions(NamedTuple):
         grown = min((self.span_mm - _NARROWEST_MM) / (_ADULT_MM - _NARROWEST_MM), 1)
         deepest = _DEEPEST_NEWBORN + grown * (_DEEPEST_ADULT - _DEEPEST_NEWBORN)
         return _NARROWEST_MM < self.span_mm < _WIDEST_MM and _FLATTEST < self.relief < deepest
+
+
+TYPICAL = Proportions(span_mm=97.0, relief=0.39)  # of an adult

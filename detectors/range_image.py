@@ -16,6 +16,7 @@ from depthmark.detectors.compiled import helper, subroutine
 
 _WORDS = {np.dtype(np.uint16): 1, np.dtype(np.float32): 2, np.dtype(np.float64): 4}
 _FARTHEST_MM = 1e6
+_CACHE_BYTES, _WORDS_A_CACHE_LINE = 4 << 20, 32
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
@@ -56,6 +57,11 @@ class RangeImage(NamedTuple):
         """The height and width of the upright view."""
         height, width = self.stored_shape
         return (width, height) if self.turns % 2 else (height, width)
+
+    def prefetch(self) -> None:
+        """Bring the frame into the CPU's cache: in order, that is far quicker than probing."""
+        if self.depth.nbytes <= _CACHE_BYTES:
+            self.depth.ravel()[::_WORDS_A_CACHE_LINE].max(initial=0)
 
 
 def range_image(depth: np.ndarray, camera: Camera) -> RangeImage:

@@ -13,15 +13,13 @@ from depthmark.detectors.face import LANDMARKS, PRONASALE, Face, Landmark, Pose
 from depthmark.detectors.fit.model import ShapeFit
 from depthmark.detectors.fit.shape import Shape
 from depthmark.detectors.fit.stage import Fit
-from depthmark.detectors.on_surface import mark_measured, settle, usual_error_mm
+from depthmark.detectors.on_surface import mark_measured
 from depthmark.detectors.range_image import RangeImage
 from depthmark.detectors.surface.quality import quality_of
 
 _COARSEST_TRAINED_MM = 3.3  # a pixel; on coarser ones the stages cannot judge their own error
-_SETTLING = 0.25  # points are wholly on the surface from this share under `Thresholds.precise_mm`
 _STEEPNESS = 5  # of confidence, since a face's true error is within a third of the expected one
 _DEFAULT_POINTS = len(LANDMARKS)
-_PUPILS = LANDMARKS.index("pupil_right"), LANDMARKS.index("pupil_left")
 
 
 class _Table(NamedTuple):
@@ -47,9 +45,7 @@ def fitted_face(
         np.empty(count, bool),
     )
     doubts, error_terms = (fit.errors_mm, fit.hidden), fit.error_terms or model.error_terms
-    turn, mean_mm, quality = _tabulate(
-        image, fit.shape, doubts, error_terms, float(thresholds.precise_mm), table
-    )
+    turn, mean_mm, quality = _tabulate(image, fit.shape, doubts, error_terms, table)
     if camera.rotate or camera.distortion or camera.mirrored or camera.to_world:
         rotation, xyz, uv = _in_input_frame(rotation, xyz, image, camera)
     landmarks = map(Landmark, xyz, uv, errors_mm.tolist(), measured.tolist())
@@ -88,7 +84,6 @@ def _tabulate(
     shape: Shape,
     doubts: tuple[np.ndarray, np.ndarray],
     error_terms: tuple[float, float],
-    precise_mm: float,
     table: _Table,
 ) -> tuple[float, float, float]:
     """Fill `table`. Returns the face's turn, its default points' mean error, and its quality."""
@@ -99,12 +94,6 @@ def _tabulate(
     mark_measured(image, xyz, table.measured)
     for n in range(len(xyz)):
         table.measured[n] &= hidden[n] < 0
-    share = min((1 - usual_error_mm(errors_mm) / precise_mm) / _SETTLING, 1.0)
-    if share > 0:
-        shares = np.empty(len(xyz))
-        for n in range(len(xyz)):  # sensors see through the cornea, or lose their light in it
-            shares[n] = share if table.measured[n] and n not in _PUPILS else 0
-        settle(image, xyz, shares)
     mean_mm = 0.0
     for n in range(len(xyz)):
         x, y, z = three(xyz, n)

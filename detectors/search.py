@@ -64,6 +64,8 @@ class Search:
         """Yields each step before it does it."""
         for start, stop in pairwise(range(bands + 1)):
             yield f"noses in band {start}", 1  # a band costs by what is in it
+            if bands == 1:
+                self._image.prefetch()
             height = self._image.shape[0]
             rows = height * start // bands, height * stop // bands
             noses = find_noses(self._image, self._model.cascades, rows)
@@ -95,11 +97,8 @@ class Search:
 
     def _fit(self, fit: Fit) -> Generator[Step, None, Fit | None]:
         """The rest of the stages, and then the sub-region search. None if it is no face."""
-        stages, thresholds, cascades = (
-            self._model.fit,
-            self._model.fit.thresholds,
-            self._model.cascades,
-        )
+        stages, cascades = self._model.fit, self._model.cascades
+        thresholds = stages.thresholds
         while fit.remaining:
             if not thresholds.let_on(fit):
                 return None

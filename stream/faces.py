@@ -1,6 +1,7 @@
 """From a frame to its faces, in the input's own frame. Every command goes through here."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from depthmark.calibration import Camera, InputError
 from depthmark.detectors import Detector, Face, Pose, Tracker, aligned_face
 from depthmark.stream.clock import Clock
-from depthmark.stream.diagnosis import better_mounting, explain_no_face
+from depthmark.stream.diagnosis.mistakes import advise_rotation, better_mounting, explain_no_face
 from depthmark.stream.formats import is_recording
 from depthmark.stream.frame import Frame, Placement
 from depthmark.stream.wire.record import Result
@@ -106,14 +107,13 @@ def find_faces(
         faces = finder.update(frame.depth, frame.camera, time_s, defer=defer)
     if not faces and frame.scale_from != "device":
         model = (finder if isinstance(finder, Detector) else finder.detector).model
-        # A lone picture can be turned upright. A sequence needs one mounting throughout.
-        if isinstance(finder, Tracker):
+        if not (rotate := better_mounting(frame, model)):
             explain_no_face(frame, model)
-        elif rotate := better_mounting(frame, model):
+        elif isinstance(finder, Tracker):  # a sequence needs one mounting throughout
+            advise_rotation(Path(frame.source).parent, rotate)
+        else:
             frame = replace(frame, camera=replace(frame.camera, rotate=rotate))
             faces = finder.detect(frame.depth, frame.camera, budget_ms)
-        else:
-            explain_no_face(frame, model, mounting_tried=True)
     if crops:
         for face in faces:
             if face.pose is not None:

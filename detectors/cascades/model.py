@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from depthmark.detectors.cascades.cascade import Cascade
 from depthmark.detectors.cascades.depths import RELIEF_SIZE
 from depthmark.detectors.cascades.gradients import GRADIENTS
 from depthmark.detectors.cascades.haar import RECTANGLE_SIZE, WINDOW_REACH, Region
-from depthmark.detectors.cascades.probes import PROBE_SIZE
+from depthmark.detectors.cascades.probes import PROBE_SIZE, bulge_test
 from depthmark.detectors.cascades.regions import STATIC_REGIONS
 from depthmark.detectors.face import LANDMARKS, PRONASALE
 
@@ -29,6 +29,24 @@ class LandmarkCascade(NamedTuple):
     cascade: Cascade
     region: Region
     depth_weights: np.ndarray
+
+
+class Sweep(NamedTuple):
+    """How a frame is gone over, in millimetres: the steps of the grids, and the test of a bulge."""
+
+    nose_step_mm: float = 15.0
+    head_step_mm: float = 32.0
+    across_mm: float = 36.0
+    across_bulge_mm: float = 11.0
+    down_mm: float = 22.0
+    down_bulge_mm: float = 2.5
+
+    @property
+    def bulge_test(self) -> Cascade:
+        return _bulge_test(self[2:4], self[4:])
+
+
+_bulge_test = cache(bulge_test)
 
 
 class PairCascades(NamedTuple):
@@ -56,6 +74,7 @@ class Cascades:
     head: Cascade
     pairs: dict[str, LandmarkCascade]
     extras: dict[str, LandmarkCascade] = field(default_factory=dict)
+    sweep: Sweep = field(default_factory=Sweep)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -90,6 +109,7 @@ class Cascades:
             groups[name] = finder.cascade._asdict() | {"depth": finder.depth_weights}
         arrays = {f"{name}_{key}": a for name, group in groups.items() for key, a in group.items()}
         regions = np.array([finder.region for finder in extras.values()], float).reshape(-1, 4)
+        arrays["sweep"] = np.array(self.sweep)
         return arrays | {"extra_names": np.array(list(self.extras), str), "extra_regions": regions}
 
     @classmethod
@@ -110,7 +130,10 @@ class Cascades:
             }
             gate, nose = _read(arrays, "gate", PROBE_SIZE), _read(arrays, "nose", RECTANGLE_SIZE)
             head = _read(arrays, "head", PROBE_SIZE)
-            return cls(gate, nose, head, pairs, extras)
+            sweep = Sweep(*np.asarray(arrays["sweep"], float).tolist())
+            if not all(1 <= length_mm < 200 for length_mm in sweep):
+                raise ValueError("the sweep's lengths are out of range")
+            return cls(gate, nose, head, pairs, extras, sweep)
         except (LookupError, TypeError, ValueError) as error:
             raise InputError(f"the model's cascades are damaged: {error}") from error
 

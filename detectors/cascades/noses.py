@@ -1,6 +1,7 @@
 """Nose first: where in a frame the search for a face starts."""
 
 import math
+from functools import cache
 
 import numpy as np
 
@@ -8,23 +9,19 @@ from depthmark.detectors.cascades import haar, probes
 from depthmark.detectors.cascades.cascade import Cascade
 from depthmark.detectors.cascades.clusters import cluster
 from depthmark.detectors.cascades.gradients import GradientPatches, cut_patches
-from depthmark.detectors.cascades.model import Cascades
+from depthmark.detectors.cascades.model import Cascades, Sweep
 from depthmark.detectors.range_image import RangeImage
 
-NOSE_STEP_MM = 13.5
 NOSE_CELL_MM = 4.0
 NOSE_SEARCH_CELLS = 3  # how far from a place that passed the gate the nose cascade looks
 GATE_SHARE = 0.4  # of a nose's score; the rest is its Haar cascade's
 
 # Time is bounded by rank: of the doubtful candidates, only a few of the best go on.
-SURE_PLACE, FEW_PLACES, MOST_PLACES = 0.7, 8, 40
-SURE_NOSE, FEW_NOSES, MOST_NOSES = 0.7, 3, 20
-CROWD, STRICTER = 800, 0.1  # each doubling of this many bulges raises the gate's floors so much
+SURE_PLACE, FEW_PLACES, MOST_PLACES = 0.7, 4, 40
+SURE_NOSE, FEW_NOSES, MOST_NOSES = 0.7, 2, 20
+CROWD, STRICTER = 300, 0.15  # each doubling of this many bulges raises the gate's floors so much
 
-HEAD_STEP_MM = 28.0
 LEAST_HEAD, MOST_HEADS = 0.45, 4
-
-_NOSE_BULGE = probes.bulge_test(reach_mm=22, bulge_mm=2.5)
 
 
 def find_noses(
@@ -35,7 +32,7 @@ def find_noses(
     `rows` (first, stop) searches one band of the image, for its share of the time. A nose on the
     border between two bands may be found in both.
     """
-    places = gate_places(image, cascades.gate, rows)
+    places = gate_places(image, cascades.sweep, cascades.gate, rows)
     if not len(places):
         return places
     share = _share(image, rows)
@@ -59,25 +56,31 @@ def _count_from(least: float, ranked: np.ndarray) -> int:
     return sum(score >= least for score in ranked[:, 3].tolist())
 
 
-def nose_bulges(image: RangeImage, rows: tuple[int, int] | None = None) -> np.ndarray:
+def nose_bulges(image: RangeImage, sweep: Sweep, rows: tuple[int, int] | None = None) -> np.ndarray:
     """The spots (n, 4) that stand out enough to be on a nose. No flat surface has any."""
-    return probes.sift(image, probes.grid(image, NOSE_STEP_MM, rows), _NOSE_BULGE)
+    return probes.sift(image, probes.grid(image, sweep.nose_step_mm, rows), sweep.bulge_test)
 
 
 def gate_places(
-    image: RangeImage, gate: Cascade, rows: tuple[int, int] | None = None
+    image: RangeImage, sweep: Sweep, gate: Cascade, rows: tuple[int, int] | None = None
 ) -> np.ndarray:
     """The places (k, 4), as xyz and score, that are worth making gradient images for."""
-    spots = nose_bulges(image, rows)
+    spots = nose_bulges(image, sweep, rows)
     # In a crowd of bulges, those that barely pass would be outranked later, so they go early.
     crowding = len(spots) / (CROWD * _share(image, rows)) if len(spots) else 0
     if crowding > 1:
-        evidence = np.sqrt(np.linspace(0, 1, len(gate.floors), dtype=np.float32))
-        gate = gate._replace(floors=gate.floors + STRICTER * math.log2(crowding) * evidence)
+        raised = STRICTER * math.log2(crowding) * _evidence(len(gate.floors))
+        gate = Cascade(gate.parts, gate.weights, gate.votes, gate.floors + raised)
     spots = probes.sift(image, spots, gate)
     if not len(spots):
         return spots
     return cluster(probes.to_points(image, spots), 14.0, 18.0, MOST_PLACES)
+
+
+@cache
+def _evidence(length: int) -> np.ndarray:
+    """How far (length,) scores have spread after each weak classifier, from 0 to 1."""
+    return np.sqrt(np.linspace(0, 1, length, dtype=np.float32))
 
 
 def nose_patches(image: RangeImage, places: np.ndarray) -> GradientPatches:
@@ -86,7 +89,7 @@ def nose_patches(image: RangeImage, places: np.ndarray) -> GradientPatches:
 
 def head_places(image: RangeImage, cascades: Cascades, most: int) -> np.ndarray:
     """The middles (k, 4), as xyz and score, of the surfaces most like a face, best first."""
-    spots = probes.sift(image, probes.grid(image, HEAD_STEP_MM), cascades.head)
+    spots = probes.sift(image, probes.grid(image, cascades.sweep.head_step_mm), cascades.head)
     return cluster(probes.to_points(image, spots), 55.0, 120.0, most)
 
 

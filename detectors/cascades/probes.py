@@ -10,7 +10,7 @@ import numpy as np
 from numpy import float32 as f32
 
 from depthmark.detectors.cascades.cascade import BINS, Cascade, to_bin
-from depthmark.detectors.compiled import entry, helper, kernel
+from depthmark.detectors.compiled import entry, helper, kernel, three
 from depthmark.detectors.range_image import RangeImage, pixel_index, read_mm, upright_shape
 
 PROBE_SIZE = 2
@@ -58,15 +58,16 @@ def _is_a_camera(image: RangeImage) -> bool:
     return focal and abs(image.cx) + abs(image.cy) < 1e8 and image.unit_mm > 0
 
 
-def bulge_test(reach_mm: int, bulge_mm: float) -> Cascade:
+def bulge_test(across: tuple[float, float], down: tuple[float, float]) -> Cascade:
     """A cascade that passes where the surface falls away, as no plane does at any slope.
 
-    Both across and down, the two probes `reach_mm` away must on average lie `bulge_mm` behind.
+    Each way is a reach and a bulge in mm: two probes that far off must on average lie that far
+    behind.
     """
     # One way at a time, since a wall fails the first. Only the first feature of each is used.
-    ways = np.array([[(-1, 0), (1, 0)], [(0, -1), (0, 1)]], np.int16)
-    parts = reach_mm * np.stack([ways, 0 * ways], axis=1)
-    weights = np.array([[(0.5, 0.5, 1 - bulge_mm), (0, 0, 0)]] * 2, np.float32)
+    ways = np.array([np.outer((-1, 1), (across[0], 0)), np.outer((-1, 1), (0, down[0]))], np.int16)
+    parts = np.stack([ways, 0 * ways], axis=1)
+    weights = np.array([[(0.5, 0.5, 1 - mm), (0, 0, 0)] for _, mm in (across, down)], np.float32)
     votes = np.zeros((2, BINS, BINS), np.float32)
     votes[:, 0] = -1  # too little bulge falls in the first bin
     return Cascade(parts, weights, votes, np.zeros(2, np.float32))
@@ -110,31 +111,28 @@ def _unproject(focal: tuple[float, float], centre: tuple[float, float], rows: np
 
 
 # The kernels hold a batch of spots by column, so that each step is a loop that vectorises.
-_U, _V, _Z, _SCORE, _READING, _FIRST, _SECOND = range(7)
+_U, _V, _Z, _SCORE, _FIRST, _SECOND = range(6)
+_WHOLE_VECTORS = 16
 
 
 @helper
-def _probe(
-    image: RangeImage,
-    probe: np.ndarray,
-    limit_mm: f32,
-    batch: np.ndarray,
-    count: int,
-    pixels: np.ndarray,
-    readings: np.ndarray,
+def _aim(
+    image: RangeImage, probe: np.ndarray, batch: np.ndarray, count: int, pixels: np.ndarray, at: int
 ) -> None:
-    """Fill `readings` for the first `count` spots of `batch`. `pixels` (2, any) is scratch."""
+    """Put in `pixels` (2, any), from `at`, where one probe lands for `count` spots of `batch`."""
     across, down = f32(probe[0] * image.fx), f32(probe[1] * image.fy)
-    columns, rows = pixels[0], pixels[1]
+    columns, rows = pixels[0, at:], pixels[1, at:]
     for i in range(count):
         scale = f32(1) / batch[_Z, i]
         columns[i] = pixel_index(batch[_U, i] + f32(0.5) + across * scale)
         rows[i] = pixel_index(batch[_V, i] + f32(0.5) + down * scale)
-    read_mm(image, columns, rows, count, readings)
-    for i in range(count):
-        behind = readings[i] - batch[_Z, i]
-        behind = behind if (readings[i] > f32(0)) & (behind < limit_mm) else limit_mm
-        readings[i] = behind if behind > -limit_mm else -limit_mm
+
+
+@helper
+def _reading(surface_mm: f32, spot_mm: f32, limit_mm: f32) -> f32:
+    behind = surface_mm - spot_mm
+    behind = behind if (surface_mm > f32(0)) & (behind < limit_mm) else limit_mm
+    return behind if behind > -limit_mm else -limit_mm
 
 
 @entry
@@ -172,28 +170,32 @@ def _grid(
 @entry
 def _run_cascade(image: RangeImage, cascade: Cascade, spots: np.ndarray) -> int:
     """Take all spots through each weak classifier in turn, so that rejection needs no branch."""
-    batch, pixels = np.empty((7, _BATCH), np.float32), np.empty((2, _BATCH), np.int32)
-    alive, flat, cells = len(spots), spots.reshape(-1), pixels[0]
+    batch, pixels = np.empty((6, _BATCH), np.float32), np.empty((2, 4 * _BATCH), np.int32)
+    alive, flat, cells, z_mm = len(spots), spots.reshape(-1), pixels[0], np.empty(4 * _BATCH, f32)
     places = flat.view(np.int64)  # a column and its row, to move as one
     for weak in range(len(cascade.floors)):
         floor, votes, kept = cascade.floors[weak], cascade.votes[weak].reshape(-1), np.uint64(0)
+        parts, weights = cascade.parts[weak].reshape(4, PROBE_SIZE), cascade.weights[weak]
+        probes = 4 if weights[1, 0] or weights[1, 1] else 2
         for start in range(0, alive, _BATCH):
             count, some = min(_BATCH, alive - start), flat[4 * start :]
             for i in range(count):
                 batch[_U, i], batch[_V, i] = some[4 * i + _U], some[4 * i + _V]
                 batch[_Z, i], batch[_SCORE, i] = some[4 * i + _Z], some[4 * i + _SCORE]
-            for feature in range(cascade.parts.shape[1]):
-                values, readings = batch[_FIRST + feature], batch[_READING]
-                for i in range(count):
-                    values[i] = cascade.weights[weak, feature, 2]
-                for part in range(cascade.parts.shape[2]):  # a constant would be unrolled, slowly
-                    weight = cascade.weights[weak, feature, part]
-                    if weight != 0:
-                        probe = cascade.parts[weak, feature, part]
-                        _probe(image, probe, f32(PROBE_DEPTH_MM), batch, count, pixels, readings)
-                        for i in range(count):
-                            values[i] += weight * readings[i]
-            for i in range(count):
+            padded = count + -count % _WHOLE_VECTORS  # what the padding reads is never used
+            for i in range(count, padded):
+                batch[_U, i], batch[_V, i], batch[_Z, i] = -1, -1, 1
+            for probe in range(probes):
+                _aim(image, parts[probe], batch, padded, pixels, probe * padded)
+            read_mm(image, pixels[0], pixels[1], probes * padded, z_mm)
+            for feature in range(2):
+                first, (a, b, constant) = 2 * feature % probes * padded, three(weights, feature)
+                ones, others, values = z_mm[first:], z_mm[first + padded :], batch[_FIRST + feature]
+                for i in range(padded):
+                    one = _reading(ones[i], batch[_Z, i], f32(PROBE_DEPTH_MM))
+                    other = _reading(others[i], batch[_Z, i], f32(PROBE_DEPTH_MM))
+                    values[i] = constant + a * one + b * other
+            for i in range(padded):
                 cells[i] = to_bin(batch[_FIRST, i]) * np.uint64(BINS) + to_bin(batch[_SECOND, i])
             for i in range(count):
                 score, old = batch[_SCORE, i] + votes[np.uint32(cells[i])], np.uint64(start + i)
@@ -211,4 +213,7 @@ def _measure(
     count = readings.shape[1]
     pixels = np.empty((2, count), np.int32)
     for j in range(len(probes)):
-        _probe(image, probes[j], f32(limit_mm), batch, count, pixels, readings[j])
+        _aim(image, probes[j], batch, count, pixels, 0)
+        read_mm(image, pixels[0], pixels[1], count, readings[j])
+        for i in range(count):
+            readings[j, i] = _reading(readings[j, i], batch[_Z, i], f32(limit_mm))

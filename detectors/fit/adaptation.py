@@ -5,10 +5,8 @@ from itertools import accumulate
 
 import numpy as np
 
-from depthmark.calibration.camera import SENSORS
 from depthmark.detectors.fit.network import Layer, widths
 from depthmark.detectors.fit.probes import PATCH_FEATURES
-from depthmark.detectors.range_image import RangeImage
 
 ErrorTerms = tuple[float, float]
 """A scale for a stage's expected errors, and a floor in mm that is added to them in quadrature."""
@@ -26,9 +24,6 @@ class Adaptation:
     biases: np.ndarray
     error_terms: ErrorTerms
     sensor: str | None = None
-
-    def applies_to(self, image: RangeImage) -> bool:
-        return self.sensor is None or image.sensor == SENSORS.index(self.sensor)
 
 
 def inner_values(layers: tuple[Layer, ...]) -> list[int]:

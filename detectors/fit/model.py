@@ -1,5 +1,6 @@
 """The trained parts of the shape fit, and the order in which they run."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -21,6 +22,10 @@ STAGES = tuple(dict.fromkeys(NEW_FACE))
 SIMULATED_ERROR_TERMS = 1.0, 2.0
 
 _UNSURE_MM = 4.5  # a known face that has moved so far gets the pose stage twice, as a new one does
+
+_JUDGES = "pose", "detail"
+_HOPELESS, _SURE, _SECOND_CHANCE = -12.0, 7.0, 2.0  # in log odds
+_SMALL, _GROWTH = 0.86, 1.25  # as sizes of a head
 
 
 class Thresholds(NamedTuple):
@@ -80,6 +85,10 @@ class ShapeFit:
         name = fit.remaining[0]
         after: Fit = getattr(self, name)(image, fit.shape, drift_mm)
         after.remaining = fit.remaining[1:]
+        if _HOPELESS < after.log_odds < _SURE and name in _JUDGES and not self.thresholds.steered:
+            after.log_odds = max(
+                after.log_odds, _verdict_if_grown(getattr(self, name), image, after)
+            )
         if name == "shape":
             after.log_odds = fit.log_odds
         elif name == "detail":  # coarse and fine stages fall for different things
@@ -94,6 +103,15 @@ class ShapeFit:
         while fit.remaining:
             fit = self.advance(image, fit)
         return fit
+
+
+def _verdict_if_grown(stage: Stage, image: RangeImage, fit: Fit) -> float:
+    """Training's small faces are all one family's babies, so others are judged at a larger size."""
+    axes, points = fit.shape
+    if math.hypot(*axes[0].tolist()) > _SMALL:
+        return -math.inf
+    grown = image._replace(unit_mm=image.unit_mm * _GROWTH)
+    return stage(grown, Shape(axes * _GROWTH, points * _GROWTH)).log_odds - _SECOND_CHANCE
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from depthmark.calibration.camera import SENSORS
 from depthmark.detectors.compiled import entry
 from depthmark.detectors.fit.adaptation import Adaptation, ErrorTerms, inner_values
 from depthmark.detectors.fit.network import Layer, Network, run_network, widths
@@ -39,6 +40,23 @@ class Fit:
     unadapted_mm: np.ndarray = field(default_factory=lambda: _NOTHING)
     error_terms: ErrorTerms | None = None
 
+    def at(self, shape: Shape) -> "Fit":
+        """This with another `shape`. It is far quicker than `replace`."""
+        doubts = self.log_odds, self.errors_mm, self.hidden
+        return Fit(shape, self.remaining, *doubts, self.values, self.unadapted_mm, self.error_terms)
+
+
+@dataclass(frozen=True, eq=False)
+class Retraining:
+    """For cameras that declare `sensor`, this `stage` places the points, with these `error_terms`.
+
+    The verdict and the doubts stay the original's, which has seen what is not a face.
+    """
+
+    stage: "Stage"
+    error_terms: ErrorTerms
+    sensor: str | None
+
 
 @dataclass(frozen=True, eq=False)
 class Stage:
@@ -47,7 +65,7 @@ class Stage:
     patches: Patches
     layers: tuple[Layer, ...]
     rigid: bool
-    adaptations: tuple[Adaptation, ...] = ()
+    adaptations: tuple[Adaptation | Retraining, ...] = ()
 
     def __call__(self, image: RangeImage, start: Shape, drift_mm: Vector = STILL) -> Fit:
         """The fit that begins at `start`, shifted by `drift_mm`."""
@@ -59,10 +77,14 @@ class Stage:
         unadapted_mm = points.copy() if self.adaptations else points
         fit = Fit(shape, (), log_odds, doubts[0], doubts[1], values, unadapted_mm)
         for adaptation in self.adaptations:
-            if adaptation.applies_to(image):
+            if adaptation.sensor and image.sensor != SENSORS.index(adaptation.sensor):
+                continue
+            if isinstance(adaptation, Retraining):
+                points[:] = adaptation.stage(image, start, drift_mm).shape.points
+            else:
                 shifts_mm = values[self.inner] @ adaptation.weights + adaptation.biases
                 points += shifts_mm.reshape(-1, 3) @ start.axes.T
-                fit.error_terms = adaptation.error_terms
+            fit.error_terms = adaptation.error_terms
         return fit
 
     @cached_property

@@ -154,12 +154,9 @@ class Tracker:
         return faces
 
     def _landmarks(self, track: Track, image: RangeImage, camera: Camera, elapsed_s: float) -> Face:
-        fit = self.detector.with_point_sets(image, track.fit, new=track.smoother is None)
+        fit = self.detector.completed(image, track.fit, new=track.smoother is None)
         if track.smoother is None:
             track.smoother = Smoother(fit.shape)
         elif self._smooth:
-            shape = track.smoother(fit.shape, fit.errors_mm, elapsed_s)
-            fit = Fit(
-                shape, (), fit.log_odds, fit.errors_mm, fit.hidden, error_terms=fit.error_terms
-            )
+            fit = fit.at(track.smoother(fit.shape, fit.errors_mm, elapsed_s))
         return self.detector.report(track.id, fit, image, camera)

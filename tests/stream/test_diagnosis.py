@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 from functools import cache
 
@@ -30,15 +31,35 @@ def faces_in(tmp_path, depth, camera=CAMERA, finder=None):
     return find_faces(frame, finder or detector())
 
 
-@pytest.mark.parametrize("unit_mm", [0.001, 0.1, 10, 1000])
-def test_a_wrong_depth_unit_is_named_with_the_right_one(tmp_path, unit_mm):
-    with pytest.raises(InputError, match=f"a.npy: the depth unit is off .* be {unit_mm:g}$"):
+def offered(error):
+    """The numbers in a message's advice."""
+    return [float(n) for n in re.findall(r"(?:be|or|about) ([\d.]+)", str(error.value))]
+
+
+@pytest.mark.parametrize("unit_mm", [0.001, 0.1, 0.125, 0.2, 0.25, 1000 / 256, 10, 1000])
+def test_a_wrong_depth_unit_is_named_with_the_units_that_fit(tmp_path, unit_mm):
+    with pytest.raises(InputError, match=r"a\.npy: the depth unit is wrong") as error:
         faces_in(tmp_path, depth_mm() / unit_mm)
+    assert offered(error)[0] == unit_mm
+    assert "focal" not in str(error.value)
+    for advised_mm in offered(error):
+        assert faces_in(tmp_path, depth_mm() / unit_mm, replace(CAMERA, depth_unit_mm=advised_mm))
+
+
+def test_a_unit_that_no_camera_uses_is_measured(tmp_path):
+    with pytest.raises(InputError, match="no usual unit") as error:
+        faces_in(tmp_path, depth_mm() / 40)
+    assert offered(error) == pytest.approx([40], rel=0.1)
 
 
 def test_a_tracker_names_it_too(tmp_path):
-    with pytest.raises(InputError, match="off by 10:"):
+    with pytest.raises(InputError, match=r"should probably be 0\.1\b"):
         faces_in(tmp_path, (depth_mm() * 10).astype(np.uint16), finder=Tracker(detector()))
+
+
+def test_swapped_bytes_are_named(tmp_path):
+    with pytest.raises(InputError, match="bytes are swapped"):
+        faces_in(tmp_path, depth_mm().astype(np.uint16).byteswap())
 
 
 def test_an_impossible_unit_is_named_even_with_no_face(tmp_path):
@@ -66,10 +87,11 @@ def test_an_8_bit_picture_in_16_bits_is_named(tmp_path):
         faces_in(tmp_path, (depth_mm() / 8).astype(np.uint16) * 257)
 
 
-@pytest.mark.parametrize("fx", [200, 800])
-def test_a_focal_length_for_another_resolution_is_named(tmp_path, fx):
-    with pytest.raises(InputError, match="another resolution"):
+@pytest.mark.parametrize("fx", [110, 200, 250, 640, 800, 1500])
+def test_a_wrong_focal_length_is_named_with_about_the_right_one(tmp_path, fx):
+    with pytest.raises(InputError, match=r"a\.npy: the focal length is wrong") as error:
         faces_in(tmp_path, depth_mm(), Camera(fx, fx))
+    assert offered(error)[0] == pytest.approx(CAMERA.fx, rel=0.1)
 
 
 @pytest.mark.parametrize("scale", [0, 0.2, 1, 6])
@@ -85,12 +107,12 @@ def test_a_picture_on_its_side_gives_its_face_and_a_sequence_gets_advice(tmp_pat
     assert '"rotate": 90' in caplog.text
 
 
-def test_a_devices_frames_are_never_examined_and_a_long_empty_run_seldom(tmp_path, monkeypatch):
-    calls = []
-    monkeypatch.setattr(Detector, "detect", lambda *_: calls.append(1) or [])
-    frame = Frame(depth_mm(face=False), CAMERA, str(tmp_path / "a.png"))
-    find_faces(frame, detector())
-    assert len(calls) == 1
-    for _ in range(1000):
-        find_faces(replace(frame, scale_from="camera file"), detector())
-    assert 4100 < len(calls) < 4500  # each frame four ways up, and a few examinations
+def test_a_mistake_is_found_after_any_number_of_empty_frames(tmp_path):
+    empty = Frame(depth_mm(face=False)[:60, :80], CAMERA, "a.png", scale_from="camera file")
+    assert not any(find_faces(empty, detector()) for _ in range(70))
+    with pytest.raises(InputError, match="depth unit"):
+        find_faces(replace(empty, depth=depth_mm() * 8), detector())
+
+
+def test_a_devices_frames_are_never_doubted():
+    assert find_faces(Frame(depth_mm() * 8, CAMERA, "camera"), detector()) == []

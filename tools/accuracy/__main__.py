@@ -1,5 +1,6 @@
 """Prints the accuracy page's tables."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,8 +13,9 @@ from depthmark.calibration import Camera
 from depthmark.detectors import Detector, Model
 from depthmark.detectors.cascades.model import PAPER_LANDMARKS
 from depthmark.stream.formats import find_files, read_frames
-from depthmark.tools.accuracy import tables, tracking, trials
+from depthmark.tools.accuracy import ordeals, tables, tracking, trials
 from depthmark.tools.accuracy.outcomes import (
+    Find,
     Outcome,
     leaving_each_out,
     mediapipe_outcomes,
@@ -21,6 +23,7 @@ from depthmark.tools.accuracy.outcomes import (
     unadapted,
     whole_frame_cascades,
 )
+from depthmark.tools.accuracy.trials import Trial
 from depthmark.tools.commands.options import ModelOption
 from depthmark.tools.discovery.placement import place_landmarks
 from depthmark.tools.simulation.head_model import HeadModel, load_heads
@@ -60,11 +63,7 @@ def main(
         D435_SCANS: run(stereo(like_d435=True)),
         SIMULATED: run(simulated(round(2000 * size))),
     }
-    beside = {
-        "Kinect v2, from simulation alone": outcomes(
-            Detector(unadapted(detector.model)).detect, kinect
-        )
-    }
+    beside = {"Kinect v2, with no `sensor` declared": outcomes(_undeclared(detector), kinect)}
     if peers:
         infrared = data / "kinect2-infrared"
         beside["MediaPipe, on the same frames in infrared"] = mediapipe_outcomes(
@@ -74,53 +73,57 @@ def main(
     if plot:
         tables.plot_curves({n: s for n, s in (sets | beside).items() if n != FRGC}, plot)
     _break_down(sets)
+    hardships = ordeals.measurements(data / "meshes", detector, round(200 * size))
+    tables.print_table(("Real heads", "Result"), hardships)
     frontal = {name: _frontal_rotation(detector, sitter) for name, sitter in sitters.items()}
     tables.pose_errors({n: sets[n] for n in (LASER_SCANS, STEREO_SCANS, D435_SCANS)}, frontal)
 
-    methods = {
-        "sub-regions": Detector(model, method="cascade").detect,
-        "whole frame": whole_frame_cascades(detector.model),
-    }
-    sources = {
-        "`frgc-format`": frgc,
-        "Kinect v2": kinect,
-        "Simulated": list(simulated(round(500 * size), names=PAPER_LANDMARKS)),
-    }
-    alone = {
-        f"{s}, {m}": outcomes(f, some) for s, some in sources.items() for m, f in methods.items()
-    }
-    tables.overall("Cascades alone", alone)
-    tables.by_landmark({"Within 5 mm": alone["Simulated, sub-regions"]}, "{0.within_5_mm:.1%}")
-
+    papers = list(simulated(round(500 * size), names=PAPER_LANDMARKS))
+    _compare_cascades(detector.model, {"`frgc-format`": frgc, "Kinect v2": kinect}, papers)
     if landmarks:
         _compare_discovered(detector.model, head_model, landmarks, round(500 * size))
-
-    rows = []
-    for folder in ("no-face", "still-person", "pcl/person.pcd", "pcl/five_people.pcd"):
-        frames = [frame for path in find_files([data / folder]) for frame in read_frames(path)]
-        rows.append(
-            (
-                f"`{folder}`",
-                len(frames),
-                sum(len(detector.detect(f.depth, f.camera)) for f in frames),
-            )
-        )
-    count = round(10_000 * size)
-    empty = (
-        scene.image
-        for scene in Simulator(head_model.reduced(3, 9)).scenes(count, _UNSEEN_SEED, empty=True)
-    )
-    false_faces = sum(
-        len(detector.detect(one.depth, Camera(one.fx, one.fy, one.cx, one.cy, one.unit_mm)))
-        for one in empty
-    )
-    tables.print_table(
-        ("Frames", "Count", "Faces reported"), [*rows, ("Simulated clutter", count, false_faces)]
-    )
+    _count_faces(detector, head_model, data, round(10_000 * size))
     followed = tracking.measurements(
         detector, population, list(sitters.values()), data, round(200 * size)
     )
     tables.print_table(("Tracking", "Result"), followed)
+
+
+def _undeclared(detector: Detector) -> Find:
+    return lambda depth, camera: detector.detect(depth, replace(camera, sensor=None))
+
+
+def _compare_cascades(model: Model, real: dict[str, list[Trial]], simulated: list[Trial]) -> None:
+    methods = {
+        "sub-regions": Detector(model, method="cascade").detect,
+        "whole frame": whole_frame_cascades(model),
+    }
+    alone = {
+        f"{source}, {method}": outcomes(find, some)
+        for source, some in (real | {"Simulated": simulated}).items()
+        for method, find in methods.items()
+    }
+    tables.overall("Cascades alone", alone)
+    tables.by_landmark({"Within 5 mm": alone["Simulated, sub-regions"]}, "{0.within_5_mm:.1%}")
+
+
+def _count_faces(detector: Detector, heads: HeadModel, data: Path, empty_scenes: int) -> None:
+    """In frames that have no labels, and with the sub-region search's evidence left out."""
+    fit = detector.model.fit
+    unsupported = replace(fit, thresholds=fit.thresholds._replace(support_weight=0))
+    detectors = detector, Detector(replace(detector.model, fit=unsupported))
+
+    def row(name: str, frames: Iterable[tuple[np.ndarray, Camera]]) -> tuple[object, ...]:
+        counts = [[len(each.detect(*frame)) for each in detectors] for frame in frames]
+        return name, len(counts), *np.sum(counts, axis=0).tolist()
+
+    rows = []
+    for name in ("no-face", "still-person", "pcl/person.pcd", "pcl/five_people.pcd"):
+        frames = (frame for path in find_files([data / name]) for frame in read_frames(path))
+        rows.append(row(f"`{name}`", ((frame.depth, frame.camera) for frame in frames)))
+    scenes = Simulator(heads.reduced(3, 9)).scenes(empty_scenes, _UNSEEN_SEED, empty=True)
+    rows.append(row("Simulated clutter", ((s.image.depth, Camera(*s.image[1:6])) for s in scenes)))
+    tables.print_table(("Frames", "Count", "Faces reported", "Without sub-regions"), rows)
 
 
 def _break_down(sets: dict[str, list[Outcome]]) -> None:

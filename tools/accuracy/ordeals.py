@@ -1,8 +1,9 @@
 """Real heads under harder conditions, measured against the landmarks of their own clean scans."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 from scipy.spatial import ConvexHull, KDTree
@@ -13,6 +14,7 @@ from depthmark.detectors import LANDMARKS, Detector, Face
 from depthmark.stream.formats.mesh import read_mesh
 from depthmark.tools.accuracy.trials import LASER_CAMERA, STEREO_CAMERA, VGA
 from depthmark.tools.simulation.sensors import LASER, STEREO, Sensor, soft_stereo
+from depthmark.tools.simulation.softening import SOFTENINGS, UNSEEN
 from depthmark.tools.simulation.studio import Sitter, photograph
 from depthmark.tools.simulation.surface import Surface
 
@@ -22,6 +24,23 @@ FOUND_MM = 20.0
 BENDS = ("pogonion", (8, 0, 0), 25), ("pronasale", (5, 0, 0), 15), ("cheilion_left", (0, 6, 0), 15)
 _CLEAN, _CLEAN_AT_MM = Sensor("laser"), np.array([0, 0, 1400])
 _UNDER_A_MASK = [n for n in LANDMARKS if n.startswith(("alare", "cheil", "pro", "sub", "pog"))]
+
+
+def measurements(folder: Path, detector: Detector, count: int) -> Iterator[tuple[str, str]]:
+    """What was done to the heads in `folder`, and the result. Most get `count` trials."""
+    sitters = clean_sitters(folder, detector)
+    for kind in SOFTENINGS:
+        name = f"Soft stereo, {kind}{', which training never saw' if kind == UNSEEN else ''}"
+        yield name, "{:.1%} found, {:.2f} mm".format(*softened(sitters, detector, kind, count))
+    for declared in (None, "stereo", "time-of-flight"):
+        span_mm = span_variation_mm(sitters, detector, declared, max(count // 20, 1))
+        yield f"The eye span from 0.4 to 1.2 m, `sensor` {declared}", f"Varies by {span_mm:.1f} mm"
+    for name, push_mm, sigma_mm in BENDS:
+        share = share_followed(sitters, detector, name, push_mm, sigma_mm)
+        yield f"{name} pushed {max(push_mm)} mm, sigma {sigma_mm} mm", f"{share:.2f} is reported"
+    yield "A landmark from the clean surface", f"At most {off_surface_mm(sitters).max():.2f} mm"
+    shares = "{:.1%} found; {:.1%} of covered points unmeasured, {:.1%} of the others measured"
+    yield "A mask", shares.format(*masked(sitters, detector, count))
 
 
 def clean_sitters(folder: Path, detector: Detector) -> list[Sitter]:
@@ -61,7 +80,7 @@ def _seen(
     for face in detector.detect(
         photograph([posed], sensor, camera, VGA, rng, wall_mm, things), camera
     ):
-        misses_mm = [face.landmarks[name].xyz - xyz for name, xyz in posed.points.items()]
+        misses_mm = [face.landmarks[name].xyz - posed.points[name] for name in LANDMARKS]
         if (error_mm := float(np.linalg.norm(misses_mm, axis=1).mean())) < FOUND_MM:
             return face, error_mm
     return None
@@ -85,11 +104,8 @@ def span_variation_mm(
     sitters: Sequence[Sitter], detector: Detector, declared: str | None, count: int
 ) -> float:
     """The most that one head's mean outer eye span differs between distances from 0.4 to 1.2 m."""
-    rng, camera, variations_mm = (
-        np.random.default_rng(5),
-        replace(STEREO_CAMERA, sensor=declared),
-        [],
-    )
+    rng, camera = np.random.default_rng(5), replace(STEREO_CAMERA, sensor=declared)
+    variations_mm = []
     for sitter in sitters:
         means_mm = []
         for z_mm in range(400, 1201, 200):
@@ -115,10 +131,8 @@ def share_followed(
     """How much is reported of a `push_mm` (3,) that bends the skin around one landmark."""
     shares, push = [], np.array(push_mm)
     for sitter in sitters:
-        vertices, before = (
-            sitter.surface.vertices,
-            _clean_view(sitter, detector).landmarks[name].xyz,
-        )
+        vertices = sitter.surface.vertices
+        before = _clean_view(sitter, detector).landmarks[name].xyz
         bump = np.exp(-((vertices - sitter.points[name]) ** 2).sum(axis=1) / (2 * sigma_mm**2))
         for side in (1, -1) if push[0] else (1,):
             bent = sitter.surface._replace(vertices=vertices + np.outer(bump, side * push))
@@ -150,13 +164,11 @@ def masked(sitters: Sequence[Sitter], detector: Detector, count: int) -> tuple[f
         skin_mm = sitter.surface.vertices[under & (abs(x) < 80)]
         mask = Surface(skin_mm - (0, 0, rng.uniform(1, 4)), ConvexHull(skin_mm).simplices)
         at_mm, angles = (0, 0, z_mm), rng.uniform(-1, 1, 3) * (25, 12, 8)
-        worn, sensor = (
-            sitter._replace(surface=mask).posed(at_mm, angles),
-            (LASER, STEREO)[number % 2],
-        )
-        if seen := _seen(
-            sitter.posed(at_mm, angles), sensor, STEREO_CAMERA, detector, rng, [worn.surface]
-        ):
+        posed, sensor = sitter.posed(at_mm, angles), (LASER, STEREO)[number % 2]
+        worn = sitter._replace(surface=mask).posed(at_mm, angles).surface
+        if seen := _seen(posed, sensor, STEREO_CAMERA, detector, rng, [worn]):
             flags.append([seen[0].landmarks[name].measured for name in LANDMARKS])
-    covered, measured = np.isin(LANDMARKS, _UNDER_A_MASK), np.array(flags)
-    return len(flags) / count, 1 - measured[:, covered].mean(), measured[:, ~covered].mean()
+    measured = dict(zip(LANDMARKS, np.mean(flags, axis=0).tolist(), strict=True))
+    bare = [n for n in LANDMARKS if "canthion" in n or n == "nasion"]  # a laser loses the pupils
+    covered_share, bare_share = (fmean(measured[n] for n in ns) for ns in (_UNDER_A_MASK, bare))
+    return len(flags) / count, 1 - covered_share, bare_share

@@ -14,8 +14,8 @@ from depthmark.detectors.report import cascade_face
 from depthmark.tools.accuracy.trials import Trial
 from depthmark.tools.benchmarks.peers import peer_process
 from depthmark.tools.evaluation.scoring import Score, score_face
-from depthmark.tools.training.adaptation import adapt
 from depthmark.tools.training.scans import scan_of
+from depthmark.tools.training.trainer import Job, train
 
 Find = Callable[[np.ndarray, Camera], list[Face]]
 
@@ -46,7 +46,7 @@ def leaving_each_out(model: Model, trials: Sequence[Trial]) -> list[Outcome]:
     scans = [scan for trial in trials if (scan := scan_of(trial.labelled))]
     for subject in sorted({scan.subject for scan in scans}):
         others = [scan for scan in scans if scan.subject != subject]
-        adapted = adapt(base, others, np.random.default_rng(0), sensor=others[0].sensor).model
+        adapted = train(Job(scans=others, base=base, for_sensor=True))
         own = [trial for trial in trials if trial.labelled.subject == subject]
         results += outcomes(Detector(adapted).detect, own)
     return results

@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 from depthmark.detectors import LANDMARKS
 from depthmark.stream.output import whole_file
 from depthmark.tools.accuracy.outcomes import Outcome
-from depthmark.tools.evaluation.scoring import Summary, summarise
+from depthmark.tools.evaluation.scoring import Summary, summarise, without_offsets
 from depthmark.tools.simulation.props import turn
 
 Sets = Mapping[str, Sequence[Outcome]]
@@ -32,8 +32,10 @@ def overall(title: str, sets: Sets) -> None:
     for name, outcomes in sets.items():
         faces, found_rate, points, _ = _summary(outcomes)
         within = f"{points.within_5_mm:.1%}", f"{points.within_10_mm:.1%}"
-        rows.append((name, faces, f"{found_rate:.1%}", points.mean_mm, *within))
-    print_table((title, "Faces", "Found", "Mean mm", "Within 5 mm", "Within 10 mm"), rows)
+        centred = summarise(without_offsets([outcome.score for outcome in outcomes])).overall
+        rows.append((name, faces, f"{found_rate:.1%}", points.mean_mm, centred.mean_mm, *within))
+    columns = "Faces", "Found", "Mean mm", "Offsets removed", "Within 5 mm", "Within 10 mm"
+    print_table((title, *columns), rows)
 
 
 def by_landmark(sets: Sets, cell: str = "{0.mean_mm:.2f}") -> None:

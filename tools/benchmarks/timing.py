@@ -54,7 +54,7 @@ def stages(
             fits = list(map(fit.advance, images, fits))
         points = [one.shape.points for one in fits]
         yield "sub-region cascades", lambda i: cascades.support_for(images[i], trained, points[i])
-        fits = list(map(partial(detector.with_point_sets, new=False), images, fits))
+        fits = list(map(partial(detector.completed, new=False), images, fits))
         yield "building a Face", lambda i: detector.report(1, fits[i], images[i], camera)
         faces = [detector.report(1, *given, camera) for given in zip(fits, images, strict=True)]
         yield "aligned face", lambda i: aligned_face(frames[i], camera, faces[i])

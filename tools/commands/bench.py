@@ -30,12 +30,12 @@ def bench(
     import numpy as np
 
     from depthmark.detectors import Detector
-    from depthmark.tools.benchmarks.clips import FRAMES, clip
+    from depthmark.tools.benchmarks.clips import FRAMES, PLAIN, simulated
     from depthmark.tools.benchmarks.timing import stages, times_ms
 
     wanted = extras(method, mesh, expression, signature)
     detector = Detector(model, points=points or (), method=method, **wanted)
-    frames, camera = clip("one face at 0.6 m", width, height)
+    frames, camera, _ = simulated(PLAIN._replace(shape=(height, width)))
     print(f"{f'{width}x{height}':<20}{'median ms':>11}{'p99 ms':>9}")
     for name, work in stages(detector, frames, camera):
         times_ms(work, FRAMES, FRAMES)  # compiles, and fills the caches

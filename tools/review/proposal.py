@@ -33,7 +33,7 @@ class Proposal:
         fit = model.finish(image, start)
         if not np.linalg.norm(fit.shape.nose_mm - nose_mm) < _STRAYED_MM:
             fit = replace(fit, shape=model.start_at(nose_mm.tolist()).shape)
-        fit = detector.with_point_sets(image, fit, new=False)
+        fit = detector.completed(image, fit, new=False)
         return cls(upright, detector.report(0, fit, image, upright.camera))
 
     @cached_property

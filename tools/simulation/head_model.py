@@ -23,23 +23,29 @@ IBUG68 = tuple(f"ibug_{index:02}" for index in range(68))
 _ICT_VERTICES = 26_719
 _ICT_FACE_VERTICES = 9409
 _ICT_AXES = np.array([1, -1, -1], np.float32)
-# Model-labelled, in the order of LANDMARKS.
+# Model-labelled, in the order of LANDMARKS, and then moved to where people label real faces: the
+# exocanthion by 4 mm outward and the endocanthion by 0.7 mm. Pairs are right, then left.
 _ICT_LANDMARKS = (
-    1507,
-    3721,
-    23028,
-    21458,
-    1528,
-    3742,
-    4853,
-    5312,
-    5708,
-    6213,
-    4857,
-    978,
-    1147,
-    964,
+    *(1125, 3345),
+    *(23028, 21458),
+    *(633, 2874),
+    *(4853, 5312),
+    *(5708, 6213),
+    *(4857, 978, 1147, 964),
 )
+# The mesh has no vertex at the very tip of the nose, so the nearest slides towards the next.
+_ICT_TIP, _ICT_BELOW_TIP, _TIP_SLIDE = 4857, 4841, 0.4
+_SAME_IN_IBUG = {
+    "ibug_27": "nasion",
+    "ibug_30": "pronasale",
+    "ibug_33": "subnasale",
+    "ibug_36": "exocanthion_right",
+    "ibug_39": "endocanthion_right",
+    "ibug_42": "endocanthion_left",
+    "ibug_45": "exocanthion_left",
+    "ibug_48": "cheilion_right",
+    "ibug_54": "cheilion_left",
+}
 
 
 class Part(IntEnum):
@@ -186,6 +192,7 @@ def _read_ict(folder: Path) -> HeadModel:
 
     vertices = (*_ICT_LANDMARKS, *index["idx_to_landmark_verts"])
     points = dict(zip(LANDMARKS + IBUG68, vertices, strict=True))
+    points |= {ibug: points[name] for ibug, name in _SAME_IN_IBUG.items()}
     origin = neutral[points["pronasale"]]
     everything = HeadModel(
         mean=neutral - origin,
@@ -208,4 +215,6 @@ def _read_vertices_mm(path: Path) -> np.ndarray:
         rows = list(islice((line for line in lines if line.startswith("v ")), _ICT_VERTICES))
     if len(rows) < _ICT_VERTICES:
         raise InputError(f"{path} has {len(rows)} vertices, and ICT-FaceKit has {_ICT_VERTICES}")
-    return np.loadtxt(rows, np.float32, usecols=(1, 2, 3)) * 10 * _ICT_AXES
+    vertices = np.loadtxt(rows, np.float32, usecols=(1, 2, 3)) * 10 * _ICT_AXES
+    vertices[_ICT_TIP] += _TIP_SLIDE * (vertices[_ICT_BELOW_TIP] - vertices[_ICT_TIP])
+    return vertices

@@ -11,9 +11,11 @@ from joblib import Parallel, delayed
 from depthmark.calibration import Camera
 from depthmark.detectors import LANDMARKS
 from depthmark.detectors.range_image import RangeImage, range_image, read_only
+from depthmark.tools.interruption import left_to_this_process
 from depthmark.tools.simulation import props
 from depthmark.tools.simulation.head_model import HeadModel
 from depthmark.tools.simulation.people import Population
+from depthmark.tools.simulation.rough import rough_surface
 from depthmark.tools.simulation.sensors import SENSORS, Sensor, measure, random_sensor
 from depthmark.tools.simulation.surface import Surface, render
 
@@ -119,7 +121,9 @@ class Simulator:
         return Scene(image, points, visible, covered, rotation, person.size, view.sensor.kind)
 
     def empty_scene(self, rng: np.random.Generator, conditions: Conditions = ANY) -> Scene:
-        """Fists, balls, bottles, dishes, knees, heaps, cloth, boards, or the back of a head."""
+        """Fists, balls, bottles, dishes, knees, heaps, cloth, boards, backs of heads, far walls."""
+        if conditions is ANY and rng.random() < 0.25:
+            return self._faceless(compact_image(*rough_surface(rng)), "rough")
         view = _random_view(conditions, rng)
         chance = rng.random()
         if chance < 0.2:
@@ -137,25 +141,26 @@ class Simulator:
         things += _surroundings(view, rng)
         exact_mm, _ = render(things, view.camera, view.shape, view.pixel_mm, rng)
         _trim(exact_mm, view, rng)
-        image = _measured(exact_mm, view, np.empty((0, 2)), rng)
+        return self._faceless(_measured(exact_mm, view, np.empty((0, 2)), rng), view.sensor.kind)
+
+    def _faceless(self, image: RangeImage, sensor: str) -> Scene:
         points = np.full((len(self._point_vertices), 3), np.nan, np.float32)
         unseen = np.zeros(len(points), bool)
-        return Scene(image, points, unseen, unseen, view.sight, 1.0, view.sensor.kind)
+        return Scene(image, points, unseen, unseen, _SAME, 1.0, sensor)
 
     def scenes(
         self, count: int, seed: int | tuple[int, ...], *, empty: bool = False, jobs: int = -1
     ) -> Iterator[Scene]:
         """`count` random scenes. The same seed gives the same ones for any number of `jobs`."""
         firsts = range(0, count, _SCENES_A_BATCH)
-        # The workers leave soon after, since training needs their memory.
-        batches = Parallel(
-            jobs if len(firsts) > 2 else 1, return_as="generator", idle_worker_timeout=5
-        )(
-            delayed(self._batch)(
-                min(_SCENES_A_BATCH, count - first), [*np.ravel(seed), first], empty
-            )
-            for first in firsts
+        calls = (
+            delayed(self._batch)(min(_SCENES_A_BATCH, count - at), [*np.ravel(seed), at], empty)
+            for at in firsts
         )
+        with left_to_this_process():
+            # The workers leave soon after, since training needs their memory.
+            workers = jobs if len(firsts) > 2 else 1
+            batches = Parallel(workers, return_as="generator", idle_worker_timeout=5)(calls)
         for scene in chain.from_iterable(batches):
             # A trip between processes makes arrays writable, for which numba would compile again.
             yield scene._replace(image=RangeImage(read_only(scene.image.depth), *scene.image[1:6]))

@@ -18,7 +18,7 @@ from depthmark.tools.training.observation import Observed, observe
 from depthmark.tools.training.scans import Scan
 
 _PENALTIES = (0.5, 2, 8, 64, 1000)
-_EYES = [
+EYES = [
     [LANDMARKS.index(f"{name}_{side}") for name in ("pupil", "exocanthion", "endocanthion")]
     for side in ("right", "left")
 ]
@@ -50,7 +50,9 @@ def adapt(
     )
     weights, biases, left_mm = _shifts(stage, seen)
     before_mm, after_mm = seen.distances_mm(seen.misses_mm), seen.distances_mm(left_mm)
-    adaptation = Adaptation(weights, biases, _error_terms(seen.errors_mm, after_mm), sensor)
+    adaptation = Adaptation(
+        weights, biases, likeliest_error_terms(seen.errors_mm, after_mm), sensor
+    )
     stage = replace(stage, adaptations=(*stage.adaptations, adaptation))
     if point_set and further:
         model = replace(
@@ -64,7 +66,7 @@ def adapt(
 def calibrated(model: Model, scans: Sequence[Scan], rng: np.random.Generator) -> Model:
     """`model`, with its reported errors matched to the true ones on `scans` that are new to it."""
     seen = observe(model, scans, rng, fewest=1)
-    error_terms = _error_terms(seen.errors_mm, seen.distances_mm(seen.misses_mm))
+    error_terms = likeliest_error_terms(seen.errors_mm, seen.distances_mm(seen.misses_mm))
     return replace(model, fit=replace(model.fit, error_terms=error_terms))
 
 
@@ -90,7 +92,7 @@ def _shifts(stage: Stage, seen: Observed) -> tuple[np.ndarray, np.ndarray, np.nd
         biases[points] = ridge.intercept_.reshape(-1, 3)
         left_mm[np.ix_(rows, points)] -= guesses_mm
 
-    for pupil, *corners in _EYES:  # an unlabelled pupil stays level with its eye's corners
+    for pupil, *corners in EYES:  # an unlabelled pupil stays level with its eye's corners
         if not biases[pupil].any():
             weights[:, pupil, 1] = weights[:, corners, 1].mean(axis=1)
             biases[pupil, 1] = biases[corners, 1].mean()
@@ -111,7 +113,7 @@ def _regress(
     return Ridge(best).fit(inner, flat_mm), guesses[best].reshape(targets_mm.shape)
 
 
-def _error_terms(expected_mm: np.ndarray, true_mm: np.ndarray) -> ErrorTerms:
+def likeliest_error_terms(expected_mm: np.ndarray, true_mm: np.ndarray) -> ErrorTerms:
     """The scale and floor that make `true_mm` (k, n; NaN is unknown) most likely."""
     known = np.isfinite(true_mm)
 

@@ -14,7 +14,7 @@ from depthmark.detectors.fit.stage import Fit
 from depthmark.detectors.model import Model
 from depthmark.detectors.range_image import RangeImage
 from depthmark.detectors.search import Search
-from depthmark.tools.training.fit.examples import MIRRORED, views
+from depthmark.tools.training.fit.examples import MIRRORED, Examples, views
 from depthmark.tools.training.fit.shapes import Shapes
 from depthmark.tools.training.scans import Scan
 
@@ -29,7 +29,7 @@ class Observed(NamedTuple):
 
     `misses_mm` (k, n, 3) lead to the labels, in the head's frame, and are NaN where there is none.
     `blind` (k, n, 3) is the direction in which a pixel label says nothing, and zero for a 3D one.
-    Views in different `groups` (k,) are of different people.
+    Views in different `groups` (k,) are of different people. The stage took `starts` to `ends`.
     """
 
     values: np.ndarray
@@ -37,21 +37,33 @@ class Observed(NamedTuple):
     misses_mm: np.ndarray
     blind: np.ndarray
     groups: np.ndarray
+    starts: Examples
+    ends: Shapes
+
+    def across(self, misses_mm: np.ndarray) -> np.ndarray:
+        """What the labels can tell of `misses_mm` (k, n, 3)."""
+        return misses_mm - self.blind * (misses_mm * self.blind).sum(axis=2, keepdims=True)
 
     def distances_mm(self, misses_mm: np.ndarray) -> np.ndarray:
-        seen_mm = misses_mm - self.blind * (misses_mm * self.blind).sum(axis=2, keepdims=True)
-        return np.linalg.norm(seen_mm, axis=2)
+        return np.linalg.norm(self.across(misses_mm), axis=2)
 
 
 def fitted(model: Model, image: RangeImage, labels_mm: np.ndarray) -> Fit:
     """The face in `image`, from where its labelled LANDMARKS (n, 3) put the nose, if any do."""
+    return model.fit.detail(image, _before_detail(model, image, labels_mm))
+
+
+def _before_detail(model: Model, image: RangeImage, labels_mm: np.ndarray) -> Shape:
     stages, mean_points = model.fit, model.fit.glance.patches.mean_points
     guesses_mm = (labels_mm - mean_points + mean_points[PRONASALE])[np.isfinite(labels_mm[:, 2])]
-    if len(guesses_mm):
-        nose_mm = labels_mm[PRONASALE] if labels_mm[PRONASALE, 2] > 0 else guesses_mm.mean(axis=0)
-        return stages.finish(image, stages.start_at(nose_mm.tolist()))
-    found = Search(model, image, in_bands=False).resume(image, (), Budget(), fallback=True)
-    return found[0] if found else stages.finish(image, stages.start_at((0.0, 0.0, 1e5)))
+    if not len(guesses_mm):
+        found = Search(model, image, in_bands=False).resume(image, (), Budget(), fallback=True)
+        return (found[0] if found else stages.start_at((0.0, 0.0, 1e5))).shape
+    nose_mm = labels_mm[PRONASALE] if labels_mm[PRONASALE, 2] > 0 else guesses_mm.mean(axis=0)
+    fit = stages.start_at(nose_mm.tolist())
+    while len(fit.remaining) > 1:
+        fit = stages.advance(image, fit)
+    return fit.shape
 
 
 def observe(
@@ -72,15 +84,14 @@ def observe(
     if not further:
         in_pixels[1::2] = in_pixels[1::2, MIRRORED]
 
-    def last_fit(image: RangeImage, truth: Shape) -> Fit:
-        fit = fitted(model, image, truth.points[:count])
-        return (
-            further.stage(image, extended(fit.shape, further.blends, further.offsets_mm))
-            if further
-            else fit
-        )
+    def start(image: RangeImage, truth: Shape) -> Shape:
+        if not further:
+            return _before_detail(model, image, truth.points)
+        shape = fitted(model, image, truth.points[:count]).shape
+        return extended(shape, further.blends, further.offsets_mm)
 
-    fits = list(examples.fits(last_fit))
+    starts = examples.at(Shapes.of(map(start, examples.images(), examples.truth)))
+    fits = list(starts.fits(further.stage if further else model.fit.detail))
     shapes = Shapes.of(one.shape for one in fits)
     rays = shapes.in_head_frame(shapes.points)
     blind = rays / np.linalg.norm(rays, axis=2, keepdims=True) * in_pixels[..., None]
@@ -102,4 +113,5 @@ def observe(
     subjects = np.array([scan.subject for scan in scans])[examples.shown][kept]
     groups = subjects if len(set(subjects)) > 1 else examples.shown[kept]
     values, errors_mm = np.array([f.values for f in fits]), np.array([f.errors_mm for f in fits])
-    return Observed(values[kept], errors_mm[kept], misses_mm[kept], blind[kept], groups)
+    measures = values[kept], errors_mm[kept], misses_mm[kept], blind[kept]
+    return Observed(*measures, groups, starts[kept], shapes[kept])

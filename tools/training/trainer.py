@@ -205,9 +205,13 @@ class _Training:
         """`model` adapted, unless that makes it worse on subjects that are left out in turn."""
         what = f"the {point_set} points" if point_set else "the default landmarks"
         progress = self._task(f"Adapting {what}")
-        adapted, before_mm, after_mm = adapt(
-            model, self._job.scans, self._rng, point_set, self._sensor
-        )
+        scans, rng, sensor = self._job.scans, self._rng, self._sensor
+        if sensor and not point_set:
+            from depthmark.tools.training.retraining import retrain  # which needs the extra
+
+            adapted, before_mm, after_mm = retrain(model, scans, rng, sensor)
+        else:
+            adapted, before_mm, after_mm = adapt(model, scans, rng, point_set, sensor)
         progress(1)
         verdict = "" if after_mm < before_mm else " That is no better, so they stay as they were."
         log.info(

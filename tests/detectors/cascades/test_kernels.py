@@ -143,7 +143,7 @@ def test_a_bulge_passes_and_no_plane_does():
     depth, camera = plane(slope_x=0.8, slope_y=-0.4)
     depth[116:125, 156:165] -= 20
     image = range_image(depth, camera)
-    spots = probes.sift(image, probes.grid(image, 6.0), probes.bulge_test(22, 2.5))
+    spots = probes.sift(image, probes.grid(image, 6.0), probes.bulge_test((22, 2.5), (22, 2.5)))
     inland = spots[(abs(spots[:, :2] - (160, 120)) < 90).all(axis=1)]
     assert len(inland)
     assert abs(inland[:, :2] - (160, 120)).max() <= 4

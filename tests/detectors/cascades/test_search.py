@@ -17,9 +17,9 @@ from depthmark.detectors.cascades import (
 from depthmark.detectors.cascades.model import PAPER_LANDMARKS
 from depthmark.detectors.model import shipped_model
 from depthmark.detectors.range_image import RangeImage, range_image
+from depthmark.tools.simulation.rough import rough_surface
 from depthmark.tools.simulation.scenes import compact_image
 from depthmark.tools.simulation.sensors import STEREO
-from depthmark.tools.training.cascades.rough import rough_surface
 from tests.scenes import shot, sitter
 
 
@@ -107,7 +107,7 @@ def test_without_sub_regions_the_same_cascades_search_everywhere(cascades):
 
 def test_noisy_walls_give_few_noses_and_no_face(cascades):
     rng = np.random.default_rng(123)
-    for image in [rough_surface(rng) for _ in range(5)]:
+    for image in [compact_image(*rough_surface(rng)) for _ in range(5)]:
         assert len(find_noses(image, cascades)) <= 6
         assert find_faces(image, cascades) == []
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,15 +13,16 @@ from depthmark.detectors.cascades.cascade import Cascade
 from depthmark.detectors.cascades.gradients import GradientPatches
 from depthmark.detectors.cascades.haar import Region
 from depthmark.detectors.cascades.landmarks import face_patches, region_patch
-from depthmark.detectors.cascades.noses import HEAD_STEP_MM, gate_places, nose_bulges, nose_patches
+from depthmark.detectors.cascades.model import Sweep
+from depthmark.detectors.cascades.noses import gate_places, nose_bulges, nose_patches
 from depthmark.detectors.cascades.regions import STATIC_REGIONS
 from depthmark.detectors.face import PRONASALE
 from depthmark.detectors.range_image import RangeImage, read_only
 from depthmark.tools.simulation.scenes import Scene
 from depthmark.tools.training.cascades.mining import Look
-from depthmark.tools.training.cascades.rough import rough_surface
 
 NOSE_ERROR_MM = 3.0  # how far off the nose is when the search for landmarks starts
+_SWEEP = Sweep()
 LEAST_SEEN = 0.35
 WIDEST_TURN = np.cos(np.radians(72))
 
@@ -59,28 +60,24 @@ class Searches:
         self._with_nose = [i for i in faces if scenes[i].visible[PRONASALE]]
         self._nose_hidden = [i for i in faces if not scenes[i].visible[PRONASALE]]
 
-    @cached_property
-    def _rough(self) -> list[RangeImage]:
-        return [rough_surface(self._rng) for _ in range(self._looks // 8)]
-
     def gate(self, cascade: Cascade) -> Iterator[Look]:
         for number, image, nose in self._nose_views(self._with_nose, self._looks):
-            spots = probes.sift(image, nose_bulges(image), cascade)
+            spots = probes.sift(image, nose_bulges(image, _SWEEP), cascade)
             misses_mm = _misses_mm(probes.to_points(image, spots), nose)
             yield Look(number, spots[:, 3], misses_mm, partial(_measure_spots, image, spots))
 
     def head(self, cascade: Cascade) -> Iterator[Look]:
         """It matters most where the nose is hidden, so those scenes count several times over."""
-        numbers = self._with_nose + 8 * self._nose_hidden
+        numbers = self._with_nose + 4 * self._nose_hidden
         for number, image, nose in self._nose_views(numbers, self._looks // 2):
-            spots = probes.sift(image, probes.grid(image, HEAD_STEP_MM), cascade)
+            spots = probes.sift(image, probes.grid(image, _SWEEP.head_step_mm), cascade)
             # What hides a nose is in line with it, so here depth counts in full.
             misses_mm = _misses_mm(probes.to_points(image, spots), nose, depth_share=1.0)
             yield Look(number, spots[:, 3], misses_mm, partial(_measure_spots, image, spots))
 
     def nose(self, gate: Cascade, cascade: Cascade) -> Iterator[Look]:
         for number, image, nose in self._nose_views(self._with_nose, self._looks):
-            places = gate_places(image, gate)
+            places = gate_places(image, _SWEEP, gate)
             if len(places):
                 yield _look(number, nose_patches(image, places), cascade, haar.EVERYWHERE, nose)
 
@@ -88,7 +85,7 @@ class Searches:
         for number, _, patch, region, truth, mirrored in self.pair_views(pair, _shows):
             yield _look(number, patch, cascade, region, truth, mirrored)
         for number, image in self._empty_views(self._looks // 12):
-            spots = probes.to_points(image, nose_bulges(image))
+            spots = probes.to_points(image, nose_bulges(image, _SWEEP))
             if len(spots):
                 patch = face_patches(image, self._rng.choice(spots, 1))
                 yield _look(number, patch, cascade, haar.EVERYWHERE, None)
@@ -150,10 +147,9 @@ class Searches:
 
     def _empty_views(self, count: int) -> Iterator[tuple[int, RangeImage]]:
         """A thing that is no face is none at any size, or on its side."""
-        for images, share in ((self._empty, count), (self._rough, count // 4)):
-            for number in self._draw(range(len(images)), share):
-                image, _ = _stretched(images[number], np.zeros(3), 0.2, self._rng)
-                yield number, _with_depth(image, np.rot90(image.depth, int(self._rng.integers(4))))
+        for number in self._draw(range(len(self._empty)), count):
+            image, _ = _stretched(self._empty[number], np.zeros(3), 0.2, self._rng)
+            yield number, _with_depth(image, np.rot90(image.depth, int(self._rng.integers(4))))
 
 
 def knows(scene: Scene, row: int) -> bool:

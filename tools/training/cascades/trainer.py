@@ -19,13 +19,13 @@ from depthmark.tools.training.cascades.features import haar_features, probe_feat
 from depthmark.tools.training.cascades.mining import CascadeStage, Target, grow_cascade
 from depthmark.tools.training.cascades.searches import Searches, knows
 
-LOOKS = 8000  # searches of a scene for each stage, at full effort
-FEATURES = 600  # in each stage's pool
+LOOKS = 20_000  # searches of a scene for each stage, at full effort
+FEATURES = 1200  # in each stage's pool
 
 # For each stage, its weak classifiers and the share of the faces that it may reject.
-GATE_STAGES = ((3, 0.025), (6, 0.015), (12, 0.01), (24, 0.01))
-HEAD_STAGES = ((3, 0.03), (8, 0.03), (13, 0.02), (16, 0.02))
-NOSE_STAGES = ((6, 0.005), (14, 0.005), (24, 0.004), (26, 0.004))
+GATE_STAGES = ((2, 0.015), (3, 0.012), (6, 0.01), (12, 0.008), (24, 0.008), (33, 0.005))
+HEAD_STAGES = ((2, 0.02), (3, 0.015), (7, 0.015), (14, 0.015), (24, 0.01), (30, 0.01))
+NOSE_STAGES = ((3, 0.01), (6, 0.008), (12, 0.006), (20, 0.004), (26, 0.004))
 LANDMARK_STAGES = ((3, 0.03), (7, 0.025), (14, 0.02), (26, 0.02), (30, 0.015))
 
 # A landmark's first stage reads the image that the paper gives it. Later stages read them all.

@@ -25,6 +25,8 @@ MIRRORED = [
     for name in LANDMARKS
 ]
 
+_NARROWEST = 0.7
+
 Fitter = Callable[[RangeImage, Shape], Fit]
 
 
@@ -161,7 +163,8 @@ def impossible(faces: Examples, mean_points: np.ndarray, rng: np.random.Generato
         span_mm, relief = Proportions.of(true.points.tolist(), true.axes[:, 2].tolist())
         # Nine tenths of the mistake must be enough, since the fit cannot measure more finely.
         seeming = Proportions(span_mm * factor**0.9, relief * (depth / factor) ** 0.9)
-        chosen.append(not seeming.human)
+        squeezed = factor / depth < _NARROWEST  # a child is small in depth too
+        chosen.append(squeezed or not seeming.human)
     started = near_noses(wrong[np.array(chosen, bool)], mean_points, rng)
     return replace(started, truth=Shapes(started.truth.axes, started.truth.points * np.nan))
 

@@ -45,6 +45,7 @@ class Recipe:
     jitter_mm: float
     batches: int
     rounds: int = 1
+    rate: float = 0.003
     negative_share: float = 0
     hard_share: float = 1
     mines: bool = False  # its own hard negatives as it learns, since its verdict decides

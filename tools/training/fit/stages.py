@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from functools import partial
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ import numpy as np
 from depthmark.detectors.fit.model import KNOWN_FACE, NEW_FACE, STAGES
 from depthmark.detectors.fit.network import Layer
 from depthmark.detectors.fit.outputs import outputs_for
-from depthmark.detectors.fit.probes import PATCH_FEATURES, PATCH_SIDE, PROBES
+from depthmark.detectors.fit.probes import PATCH_FEATURES, PATCH_SIDE, PROBES, Patches
 from depthmark.detectors.fit.stage import Stage
 from depthmark.tools.simulation.scenes import Scene
 from depthmark.tools.simulation.surface import noise_field
@@ -30,7 +31,6 @@ from depthmark.tools.training.fit.optimiser import Soap, random_layers
 # A batch is one shard a thread. The counts are fixed, so that the result is the same everywhere.
 _THREADS = 2
 _SHARD = 256
-_RATE = 0.003
 _RIPPLE, _BLANKED = 0.25, 0.04
 _MININGS = 4
 
@@ -114,7 +114,10 @@ def train_stage(
     progress: Progress,
 ) -> Stage:
     """Teach one stage, from as many lessons as its `recipe` has rounds."""
-    pupil, batches = _Pupil(recipe, face, rng), math.ceil(recipe.batches * effort)
+    widths = [PATCH_FEATURES, *recipe.widths, outputs_for(len(face.points)).total]
+    layers = random_layers(len(recipe.spots) + 1, widths, rng)
+    pupil = _Pupil(recipe, face.patches(recipe), layers, len(face.points), rng)
+    batches = math.ceil(recipe.batches * effort)
     with ThreadPoolExecutor(_THREADS) as pool:
         for steps in np.array_split(np.arange(batches), recipe.rounds):
             for step in pupil.study(new_lesson(), steps, batches, pool):
@@ -122,14 +125,29 @@ def train_stage(
     return pupil.stage()
 
 
-class _Pupil:
-    """One stage while it learns."""
+def train_on(stage: Stage, recipe: Recipe, lesson: Lesson, rng: np.random.Generator) -> Stage:
+    """A copy of `stage` after one more `lesson`. The recipe's steps must be of 1 mm."""
+    pupil = _Pupil(
+        recipe, stage.patches, deepcopy(stage.layers), len(stage.patches.mean_points), rng
+    )
+    with ThreadPoolExecutor(_THREADS) as pool:
+        list(pupil.study(lesson, np.arange(recipe.batches), recipe.batches, pool))
+    return pupil.stage()
 
-    def __init__(self, recipe: Recipe, face: MeanFace, rng: np.random.Generator) -> None:
-        self._recipe, self._patches = recipe, face.patches(recipe)
-        self._outputs = outputs_for(len(face.points))
-        widths = [PATCH_FEATURES, *recipe.widths, self._outputs.total]
-        self._layers = random_layers(len(recipe.spots) + 1, widths, rng)
+
+class _Pupil:
+    """One stage of so many `points` while it learns. It changes its `layers` in place."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        patches: Patches,
+        layers: tuple[Layer, ...],
+        points: int,
+        rng: np.random.Generator,
+    ) -> None:
+        self._recipe, self._patches, self._layers = recipe, patches, layers
+        self._outputs = outputs_for(points)
         self._optimisers = [Soap(layer) for layer in self._layers]
         self._ripples = noise_field((4096 * PATCH_SIDE, PATCH_SIDE), 0.7, rng).reshape(-1, PROBES)
         self._rngs = rng.spawn(_THREADS)
@@ -155,7 +173,7 @@ class _Pupil:
                 decoys = np.concatenate([everyone, worst.repeat(20)])
             warmth = min((step + 1) / min(40, batches / 4), 1, 1.3 * (1 - step / batches) + 0.003)
             shards = pool.map(partial(self._gradients, lesson, decoys), self._rngs)
-            follow = partial(Soap.follow, rate=_RATE * warmth)
+            follow = partial(Soap.follow, rate=self._recipe.rate * warmth)
             list(pool.map(follow, self._optimisers, zip(*shards, strict=True)))
             yield step
 

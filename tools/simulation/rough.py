@@ -3,17 +3,15 @@
 import numpy as np
 
 from depthmark.calibration import Camera
-from depthmark.detectors.range_image import RangeImage
-from depthmark.tools.simulation.scenes import compact_image
 from depthmark.tools.simulation.surface import noise_field, patches
 
 _SHAPE = (176, 176)
 _DISTANCE_MM = 1200.0
 
 
-def rough_surface(rng: np.random.Generator) -> RangeImage:
-    """A few noisy planes that meet or hide one another, with ragged holes."""
-    pixel_mm = rng.uniform(2, 4)
+def rough_surface(rng: np.random.Generator) -> tuple[np.ndarray, Camera]:
+    """Depth (h, w) in mm of noisy planes that meet or hide one another, with ragged holes."""
+    pixel_mm = rng.uniform(2, 4.5)
     y_mm, x_mm = (np.indices(_SHAPE) - _SHAPE[0] / 2) * pixel_mm
     depth_mm = np.full(_SHAPE, _DISTANCE_MM)
     for number in range(rng.integers(1, 5)):
@@ -31,4 +29,4 @@ def rough_surface(rng: np.random.Generator) -> RangeImage:
     if rng.random() < 0.6:
         valid &= ~patches(_SHAPE, rng.uniform(3, 30) / pixel_mm, rng.uniform(0, 0.7), rng)
     focal = _DISTANCE_MM / pixel_mm
-    return compact_image(np.where(valid, depth_mm, 0), Camera(focal, focal))
+    return np.where(valid, depth_mm, 0), Camera(focal, focal)
