@@ -11,8 +11,8 @@ import numpy as np
 from depthmark.calibration import Camera
 
 # A face is lost where pixel / COARSEST_PIXEL_MM and noise / WORST_NOISE_MM add up to 1 in squares.
-COARSEST_PIXEL_MM = 3.3
-WORST_NOISE_MM = 5.5
+COARSEST_PIXEL_MM = 3.8
+WORST_NOISE_MM = 4.4
 
 _NEAREST_MM = 200.0  # that the detector is made for
 _FACE_MM = 170.0  # from brow to chin, with room to move
@@ -41,7 +41,7 @@ USUAL_NOISE = {
     "structured-light": Noise(0.0, 0.07, 75.0),
     "time-of-flight": Noise(1.5),
     "laser": Noise(0.15),
-    None: Noise(1.5),
+    None: Noise(2.8),  # a little under what a stereo camera has at its far limit
 }
 
 
