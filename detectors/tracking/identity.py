@@ -12,20 +12,20 @@ from depthmark.detectors.surface.fitting import View
 from depthmark.detectors.surface.model import Metric
 from depthmark.detectors.surface.portrait import Portrait
 
-ABRUPT_MM = 1.7  # few people are so alike that their landmarks' distances differ by less
-_PER_JUMP = 0.33  # what a millimetre of unforeseen movement counts for
+ABRUPT_MM = 1.9  # few people are so alike that their landmarks' distances differ by less
+_PER_JUMP = 0.3  # what a millimetre of unforeseen movement counts for
 
 # Squared distances in the metric's units, as they are for real people whom it has not seen. A
 # view's scatter is its distance from the mean of that person's. Two shapes of one person differ by
 # their own scatters, and by the margin at most.
-_LEAST_SCATTER, _MOST_SCATTER, _MARGIN = 59.0, 120.0, 57.0
+_LEAST_SCATTER, _MOST_ON_RETURN, _MOST_SCATTER, _MARGIN = 59.0, 70.0, 120.0, 57.0
 _LEAST_RATE = 0.1
 
 # A sensor's bias in pixels. From the first, noise no longer averages out, and scatter rises.
 _SHARP, _SOFTEST = 0.3, 0.43
 _HALF_HIDDEN, _ALL_SHOWN = 0.4, 0.9  # shares of what usually shows of a face
 
-_TELLING = 1.1  # after landmarks change by so many expected errors, one strange view is enough
+_TELLING = 1.0  # in expected errors: after such a change, one strange view is enough
 _MOST_BENEFIT = 0.6
 _COUNT = len(LANDMARKS)
 
@@ -49,21 +49,20 @@ class Identity:
         """What is known of the face in the last `view`. In doubt, that is the view alone."""
         return Portrait(self._metric, view) if view and self.doubted else self._portrait
 
-    def strangeness(self, view: View, *, lenient: bool = False) -> float:
-        """How unlike both the portrait and the last view `view` is. Under 1 is the same person.
+    def is_back(self, view: View) -> bool | None:
+        """Whether `view` is of this person, who was lost. None if too much is covered to say.
 
-        If `lenient`, it allows for how much more of the face is covered than was before.
+        A new id costs less than a wrong one, so it allows for little noise, and only if seen.
         """
-        own, views_own = view.estimate[at.IDENTITY], _LEAST_SCATTER * self._noisiness
-        # The portrait has averaged out only what was seen to vary.
-        portraits_own = views_own - self._scatter * (1 - 1 / self._views)
-        if lenient:
-            shown = view.estimate.item(at.UNCOVERED) / self._uncovered
-            views_own *= (_ALL_SHOWN / min(max(shown, _HALF_HIDDEN), _ALL_SHOWN)) ** 2
-        known = self._portrait.identity, self._latest
-        return min(self._distance(own, one) for one in known) / (
-            views_own + portraits_own + _MARGIN
-        )
+        scatter = min(max(self._scatter, _LEAST_SCATTER), _MOST_ON_RETURN)
+        if self._strangeness(view, scatter) < 1:
+            return True
+        return None if self._strangeness(view, scatter, self._covering(view)) < 1 else False
+
+    def distance_to(self, view: View) -> float:
+        """The squared distance to the portrait or to the last view, whichever is less."""
+        own = view.estimate[at.IDENTITY]
+        return min(self._distance(own, one) for one in (self._portrait.identity, self._latest))
 
     def holds_for(self, view: View, change: float = 0.0) -> bool:
         """Whether a face keeps its id, whose landmarks changed by so many expected errors.
@@ -72,7 +71,8 @@ class Identity:
         of the doubt it gets, and a run of views may exceed even that by as much again in all.
         """
         benefit = min(max(_TELLING * self._noisiness**2 / (change + 1e-6) - 1, 0), self._benefit)
-        excess = self.strangeness(view, lenient=True) - 1 - benefit
+        scatter = _LEAST_SCATTER * self._noisiness
+        excess = self._strangeness(view, scatter, self._covering(view)) - 1 - benefit
         if excess <= 0:
             self.add(view)
             return True
@@ -89,6 +89,16 @@ class Identity:
         self._latest, self._views = own, self._views + 1
         self._doubt, self._benefit = 0.0, _MOST_BENEFIT
         self._portrait.add(view)
+
+    def _strangeness(self, view: View, scatter: float, covering: float = 1.0) -> float:
+        """Under 1 is the same person. Views have `scatter`, and this one `covering` times that."""
+        averaged_out = min(self._scatter, scatter) * (1 - 1 / self._views)  # what was seen to vary
+        return self.distance_to(view) / (covering * scatter + scatter - averaged_out + _MARGIN)
+
+    def _covering(self, view: View) -> float:
+        """How many times more a view strays for showing less of the face than is usual."""
+        shown = view.estimate.item(at.UNCOVERED) / self._uncovered
+        return (_ALL_SHOWN / min(max(shown, _HALF_HIDDEN), _ALL_SHOWN)) ** 2
 
     @property
     def _noisiness(self) -> float:

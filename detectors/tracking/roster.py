@@ -61,13 +61,14 @@ class Roster:
             self._budget.allows("surface", essential=True)
             view, nose_mm = self._view(image, fit), fit.shape.nose_mm
             near = [old for old in self.lost if math.dist(nose_mm, old.nose_mm) < _SAME_PLACE_MM]
-            old = min(near, key=lambda old: old.identity.strangeness(view), default=None)
-            if old and old.identity.strangeness(view) < 1:
+            old = min(near, key=lambda old: old.identity.distance_to(view), default=None)
+            is_back = old.identity.is_back(view) if old else False
+            if is_back is None:
+                continue  # it may be them, still half hidden: a later frame will tell
+            if old and is_back:
                 self.lost.remove(old)
                 old.identity.add(view)
                 known = old.id, old.identity, old.whole_face
-            elif old and old.identity.strangeness(view, lenient=True) < 1:
-                continue  # it may be them, still half hidden: a later frame will tell
             else:
                 identity = Identity(self._detector.surface.metric, view)
                 known = next(self._ids), identity, self._detector.whole_face(self._smooth)

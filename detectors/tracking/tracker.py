@@ -137,7 +137,9 @@ class Tracker:
 
     def _use_spare_time(self, image: RangeImage) -> None:
         """Search for faces that show no nose, then check that each face is who it was."""
-        if self._search and self._search.falling_back:
+        if not self._search:  # so that most frames do nothing but follow
+            return
+        if self._search.falling_back:
             noses_mm = (track.nose_mm for track in self._roster.present)
             newcomers = self._search.resume(image, noses_mm, self._budget, fallback=True)
             self._roster.admit(image, newcomers, self._time_s)

@@ -129,18 +129,19 @@ def simulated_rates(
 def simulated_ids(
     detector: Detector, studio: Studio, trials: int, seed: int
 ) -> Iterator[list[str]]:
-    """As `kept_ids` after 0.5 s, by sensor. The stranger has the same hair and glasses."""
+    """As `kept_ids` after 0.5 s and three frames. The stranger has the same hair and glasses."""
     rng = np.random.default_rng(seed)
     for kind in _PROBING:
         kept: tuple[list[bool], list[bool]] = [], []
         for occasion in range(seed, seed + trials):
-            first, stranger = (studio.population.person(rng, variety=0) for _ in range(2))
-            before, *later = (
-                studio.sitting(p, rng, kind, occasion) for p in (first, first, stranger)
-            )
-            for outcomes, after in zip(kept, later, strict=True):
-                tracker = Tracker(detector)
-                old = tracker.update(before.depth, before.camera, 0)
-                if old and (new := tracker.update(after.depth, after.camera, 0.5)):
+            people = [studio.population.person(rng, variety=0) for _ in range(2)]
+            before = [studio.sitting(people[0], rng, kind, occasion) for _ in range(3)]
+            for outcomes, person in zip(kept, people, strict=True):
+                tracker, after = Tracker(detector), studio.sitting(person, rng, kind, occasion)
+                *_, old, new = (
+                    tracker.update(sitting.depth, sitting.camera, time_s)
+                    for sitting, time_s in zip([*before, after], (0, 0.03, 0.06, 0.56), strict=True)
+                )
+                if old and new:
                     outcomes.append(old[0].id == new[0].id)
         yield [kind, *(f"{np.mean(outcomes):.0%}" for outcomes in kept)]
