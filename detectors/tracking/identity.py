@@ -19,7 +19,7 @@ _PER_JUMP = 0.3  # what a millimetre of unforeseen movement counts for
 # view's scatter is its distance from the mean of that person's. Two shapes of one person differ by
 # their own scatters, and by the margin at most.
 _LEAST_SCATTER, _MOST_ON_RETURN, _MOST_SCATTER, _MARGIN = 59.0, 70.0, 120.0, 57.0
-_LEAST_RATE = 0.1
+_LEAST_RATE, _ENOUGH_VIEWS = 0.1, 5
 
 # A sensor's bias in pixels. From the first, noise no longer averages out, and scatter rises.
 _SHARP, _SOFTEST = 0.3, 0.43
@@ -44,6 +44,11 @@ class Identity:
     def doubted(self) -> bool:
         """Whether the last view was too strange to accept, but not enough to refuse."""
         return self._doubt > 0
+
+    @property
+    def sketchy(self) -> bool:
+        """Whether it rests on so few views that their noise would cost the person their id."""
+        return self._views < _ENOUGH_VIEWS
 
     def portrait_for(self, view: View | None) -> Portrait:
         """What is known of the face in the last `view`. In doubt, that is the view alone."""

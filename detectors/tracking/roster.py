@@ -86,11 +86,11 @@ class Roster:
     def _is_same_person(
         self, image: RangeImage, track: Track, fit: Fit, time_s: float, elapsed_s: float
     ) -> bool:
-        """It fits the surface if an id depends on that, whatever the budget, or for the extras."""
+        """It fits the surface if an id depends on that, and otherwise as the budget allows."""
         changed_mm, track.view = change_mm(track.fit, fit, track.drift_mm(elapsed_s)), None
         overdue = time_s - track.viewed_s > _CHECK_OVERDUE_S
         urgent = changed_mm > ABRUPT_MM or track.identity.doubted or overdue
-        if not (urgent or self._always_view):
+        if not (urgent or self._always_view or track.identity.sketchy):
             return True
         if not self._budget.allows("surface", reporting=len(self.present) + 1, essential=urgent):
             return True
