@@ -10,7 +10,9 @@ from depthmark.detectors.fit.stage import Fit
 from depthmark.detectors.range_image import RangeImage, pixel_index, read_mm
 
 _DEFAULT_POINTS = len(LANDMARKS)
-_PUPILS = LANDMARKS.index("pupil_right"), LANDMARKS.index("pupil_left")
+# Sensors see through the cornea, or lose their light in it. An alare lies on a cliff, and the
+# nearest surface that a camera sees is the top of that.
+_LEFT_ALONE = tuple(n for n, name in enumerate(LANDMARKS) if name.startswith(("pupil", "alare")))
 _SETTLING = 0.25  # points are wholly on the surface from this share under `Thresholds.precise_mm`
 _ON_SURFACE_MM = 6.0
 _NEIGHBOUR_MM = 1.5
@@ -61,7 +63,7 @@ def _settle(image: RangeImage, points_mm: np.ndarray, hidden: np.ndarray, share:
     count = _SIDE**2
     pixels, samples = np.empty((2, count), np.int32), np.empty((4, count), f32)
     for n in range(len(points_mm)):
-        if hidden[n] >= 0 or n in _PUPILS:  # sensors see through the cornea, or lose their light
+        if hidden[n] >= 0 or n in _LEFT_ALONE:
             continue
         x, y, z = three(points_mm, n)
         spacing_mm = max(_SPACING_MM, z / image.fx)

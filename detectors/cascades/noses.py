@@ -21,7 +21,7 @@ SURE_PLACE, FEW_PLACES, MOST_PLACES = 0.7, 4, 40
 SURE_NOSE, FEW_NOSES, MOST_NOSES = 0.7, 2, 20
 CROWD, STRICTER = 300, 0.15  # each doubling of this many bulges raises the gate's floors so much
 
-LEAST_HEAD, MOST_HEADS = 0.45, 4
+LEAST_HEAD, MOST_HEADS = 0.55, 4
 
 
 def find_noses(

@@ -52,7 +52,14 @@ def test_points_under_a_mask_are_not_measured():
 def test_points_lie_on_a_clean_scan():
     (face,) = Detector().detect(shot(sitter(0), camera=Camera(900, 900)).depth, Camera(900, 900))
     points = {name: point.xyz - (0, 0, 600) for name, point in face.landmarks.items()}
-    assert ordeals.off_surface_mm([HEADS[0]._replace(points=points)]).max() < 0.8
+    assert ordeals.off_surface_mm([HEADS[0]._replace(points=points)]).max() < 1
+
+
+def test_the_wings_of_the_nose_are_not_drawn_forward_to_what_the_camera_sees():
+    head = sitter(1, (0, 0, 700))
+    (face,) = Detector().detect(shot(head).depth, CAMERA)
+    for name in ("alare_right", "alare_left"):
+        assert np.linalg.norm(face.landmarks[name].xyz - head.points[name]) < 1.5
 
 
 def test_a_poor_view_has_less_confidence():

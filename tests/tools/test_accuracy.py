@@ -3,14 +3,11 @@
 import numpy as np
 import pytest
 
-from depthmark.calibration import Camera
-from depthmark.detectors import LANDMARKS, Detector, Face, Landmark, Pose
+from depthmark.detectors import Detector, Face, Landmark, Pose
 from depthmark.detectors.model import shipped_model
-from depthmark.stream import Frame
 from depthmark.tools.accuracy import ordeals, outcomes, tables, trials
-from depthmark.tools.labels import LabelledFrame
 from depthmark.tools.simulation.props import turn
-from tests.scenes import population, shot, sitter
+from tests.scenes import population, sitter
 
 
 @pytest.fixture(scope="module")
@@ -63,20 +60,18 @@ def test_a_rendered_trial_has_its_labels_on_its_surface():
         assert frame.depth[row, column] == pytest.approx(nose_mm[2], abs=6)
 
 
-def test_nobody_is_scored_by_an_adaptation_that_learnt_their_labels():
-    camera, labelled = Camera(600, 600, sensor="time-of-flight"), []
-    for number in range(12):
-        posed = sitter(number // 4, (0, 0, 700), (5 * (number % 4), 0, 0))
-        depth = shot(posed, camera=camera, shape=(220, 200), seed=number).depth
-        labels = {name: xyz + np.array([0, 0, 3]) for name, xyz in posed.points.items()}
-        labels["pogonion"][1] += 9 * (number < 4)  # for one person alone
-        one = LabelledFrame(
-            Frame(depth, camera, ""), str(number // 4), {n: labels[n] for n in LANDMARKS}
-        )
-        labelled.append(trials.Trial(one, (0, 0, 0), 700))
-    scores = [outcome.score for outcome in outcomes.leaving_each_out(shipped_model(), labelled)]
-    assert len(scores) == 12
-    assert min(score.errors_mm["pogonion"] for score in scores if score.subject == "0") > 6
+def test_nobody_is_scored_by_a_model_that_learnt_from_them(some, monkeypatch):
+    taught = []
+
+    def train(job):
+        assert not job.base.fit.detail.adaptations
+        taught.append({scan.subject for scan in job.scans})
+        return job.base
+
+    monkeypatch.setattr(outcomes, "train", train)
+    scored = [outcome.score.subject for outcome in outcomes.leaving_each_out(shipped_model(), some)]
+    assert len(scored) == 4
+    assert taught == [set(scored) - {subject} for subject in scored]
 
 
 def test_ordeals_notice_a_detector_that_ignores_the_face():

@@ -1,5 +1,7 @@
 """Catching a point whose xyz and uv differ: one of them was corrected, and would be ignored."""
 
+from itertools import product
+
 import numpy as np
 
 from depthmark.calibration import InputError
@@ -9,6 +11,7 @@ from depthmark.tools.labels.entry import Entry, Points
 SLACK_PIXELS = 0.501  # whole pixels are rounded
 _SLACK_IN_ANY_VIEW = 0.05  # since a fitted view follows a point that was moved most of the way
 _FEWEST_FOR_VIEW = 6
+_CORNERS = np.array(list(product((-1, 1), repeat=3)))
 
 
 def check_twins(entry: Entry, labels: Points, frame: Frame) -> None:
@@ -29,10 +32,14 @@ def check_twins(entry: Entry, labels: Points, frame: Frame) -> None:
                 "and z. A mesh has no pixels: correct x, y and z, and empty that point's u and v"
             )
         return
+    # On a grid's steep parts, such as the nose's wing, rounding moves a point by several pixels.
+    nearby = np.concatenate([xyz, *(xyz + rounding_mm * _CORNERS[:, None])])
     placement = frame.placement
-    true = placement.grid_uv(xyz) if placement else frame.camera.project(xyz, frame.depth.shape)
-    for name, (u, v), gaps in zip(names, true, np.abs(true - stated), strict=True):
-        if gaps.max() > SLACK_PIXELS + slack:
+    uv = placement.grid_uv(nearby) if placement else frame.camera.project(nearby, frame.depth.shape)
+    uv = uv.reshape(-1, len(names), 2)
+    gaps = np.maximum(uv.min(axis=0) - stated, stated - uv.max(axis=0)).max(axis=1)
+    for name, (u, v), gap in zip(names, uv[0], gaps, strict=True):
+        if gap > SLACK_PIXELS + slack / 2:
             (stated_u, stated_v), where = entry.twins[name]
             raise InputError(
                 f"{where}: {name} has u, v = {stated_u:.1f}, {stated_v:.1f}, but its x, y, z lie "

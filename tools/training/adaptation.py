@@ -18,6 +18,7 @@ from depthmark.tools.training.observation import Observed, observe
 from depthmark.tools.training.scans import Scan
 
 _PENALTIES = (0.5, 2, 8, 64, 1000)
+_UNPENALISED = 100.0
 EYES = [
     [LANDMARKS.index(f"{name}_{side}") for name in ("pupil", "exocanthion", "endocanthion")]
     for side in ("right", "left")
@@ -76,7 +77,9 @@ def _shifts(stage: Stage, seen: Observed) -> tuple[np.ndarray, np.ndarray, np.nd
     parts = [seen.values[:, start:end] for start, end in pairwise(inner_values(stage.layers))]
     scales = [np.full(part.shape[1], part.var(axis=0).sum() + 1e-6) for part in parts]
     scale = (len(scales) * np.concatenate(scales)) ** -0.5
-    inner = seen.values[:, stage.inner] * scale
+    # Mirrored views get a shift of their own, which is dropped: a habit may be one-sided.
+    mirrored = seen.starts.lenses[:, 0] < 0
+    inner = np.column_stack([seen.values[:, stage.inner] * scale, _UNPENALISED * mirrored])
 
     count = seen.misses_mm.shape[1]
     weights, biases = np.zeros((inner.shape[1], count, 3)), np.zeros((count, 3))
@@ -96,7 +99,7 @@ def _shifts(stage: Stage, seen: Observed) -> tuple[np.ndarray, np.ndarray, np.nd
         if not biases[pupil].any():
             weights[:, pupil, 1] = weights[:, corners, 1].mean(axis=1)
             biases[pupil, 1] = biases[corners, 1].mean()
-    weights = weights.reshape(len(scale), -1) * scale[:, None]
+    weights = weights[:-1].reshape(len(scale), -1) * scale[:, None]
     return weights.astype(np.float32), biases.ravel().astype(np.float32), left_mm
 
 

@@ -41,7 +41,7 @@ def test_heads_are_cropped_outward_facing_and_in_the_models_own_frame():
     training = faces(0).training
     assert training.shapes.shape == (40, 1200, 3)
     nose_tip = training.template.vertices[training.anatomical["pronasale"]]
-    assert nose_tip == pytest.approx([0, 4.06, 130.69], abs=0.01)
+    assert nose_tip == pytest.approx([0, 2.80, 130.77], abs=0.01)
     assert 95 < np.linalg.norm(training.template.vertices - nose_tip, axis=1).max() <= 100.01
     assert (training.template.triangle_areas[:, 2] >= 0).all()
 

@@ -238,7 +238,8 @@ def test_labels_of_a_reprojected_scan_land_on_the_rendered_face(scans):
     def gaps_mm(frame, points):  # not 0, since a label may lie in a hole or a shadow
         return np.nanmin(np.linalg.norm(frame.points() - points[:, None, None], axis=-1), (1, 2))
 
-    assert gaps_mm(frame, labels) == pytest.approx(gaps_mm(original, xyz), abs=1)
+    # Rendering bridges small holes, so a gap may shrink.
+    assert (gaps_mm(frame, labels) < gaps_mm(original, xyz) + 1).all()
     _, uv = opened(folder, "moved.abs", original.pixels(xyz))
     mm_per_pixel = labels[0, 2] / frame.camera.fx
     assert np.abs(uv - frame.pixels(labels)).max() * mm_per_pixel < 2

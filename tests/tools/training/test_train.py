@@ -97,8 +97,10 @@ def test_adapting_learns_a_labellers_habit_for_every_camera(labelled, tmp_path):
     adapted, names = Detector(tmp_path / "m.npz"), ("pogonion", "pupil_left", "alare_left")
     other = {"sensor": STEREO, "camera": Camera(290, 290)}  # pixels twice as large
     for settings in ({}, other):
-        misses = misses_mm(adapted, names, **settings).mean(axis=0)
-        np.testing.assert_allclose(misses, [LOWER_MM, LOWER_MM, (0, 0, 0)], atol=1.5)
+        after, before = (
+            misses_mm(d, names, **settings).mean(axis=0) for d in (adapted, Detector())
+        )
+        np.testing.assert_allclose(after - before, [LOWER_MM, LOWER_MM, (0, 0, 0)], atol=1)
     depth = np.load(labelled / "0.npy")
     assert adapted.model.has_learnt_from(depth)
     assert not shipped_model().has_learnt_from(depth)
@@ -124,6 +126,14 @@ def test_labels_beyond_the_default_landmarks_are_learnt(caplog):
     points = Detector(model, points="ibug68").detect(depth, camera)[0].landmarks
     assert np.linalg.norm(points["brow"].xyz - truth["ibug_19"]) < 4
     assert np.linalg.norm(points["ibug_57"].xyz - truth["ibug_57"] - LOWER_MM) < 2
+
+
+def test_a_correction_of_one_side_moves_that_side_alone():
+    names = "exocanthion_left", "exocanthion_right"
+    scans = scans_with(lambda _, at: {names[0]: at[names[0]] + LOWER_MM, names[1]: at[names[1]]})
+    adapted = Detector(train(Job(scans=scans, base=shipped_model())))
+    misses = misses_mm(adapted, names).mean(axis=0)
+    np.testing.assert_allclose(misses, [LOWER_MM, (0, 0, 0)], atol=1)
 
 
 def test_an_adaptation_that_is_worse_on_people_left_out_is_refused():
