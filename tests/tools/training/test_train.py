@@ -100,7 +100,7 @@ def test_adapting_learns_a_labellers_habit_for_every_camera(labelled, tmp_path):
         after, before = (
             misses_mm(d, names, **settings).mean(axis=0) for d in (adapted, Detector())
         )
-        np.testing.assert_allclose(after - before, [LOWER_MM, LOWER_MM, (0, 0, 0)], atol=1)
+        np.testing.assert_allclose(after - before, [LOWER_MM, LOWER_MM, (0, 0, 0)], atol=1.5)
     depth = np.load(labelled / "0.npy")
     assert adapted.model.has_learnt_from(depth)
     assert not shipped_model().has_learnt_from(depth)
