@@ -172,7 +172,7 @@ def test_quality_falls_with_turn_noise_and_a_gaping_mouth():
     best = face_of(acting(), detector=plain).quality
     assert 0.7 < best <= 1
     assert face_of(acting(angles=(45, 0, 0)), detector=plain).quality < best - 0.1
-    assert face_of(acting(), replace(STEREO, noise_mm=2.5), plain).quality < best - 0.02
+    assert face_of(acting(), soft_stereo(6, 1), plain).quality < best - 0.04
     assert face_of(acting(jawOpen=1), detector=plain).quality < best
 
 
