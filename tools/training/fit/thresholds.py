@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
 
 from depthmark.detectors import LANDMARKS
 from depthmark.detectors.budget import Budget
@@ -35,6 +35,7 @@ _LOST_ON_THE_WAY = 0.002  # of the faces, at each stage
 _KEEPING = 3.0  # in log odds: how much less a tracked face needs
 _ON_FACE_MM = 10.0
 _TAIL = 25
+_SUPPORT_WEIGHTS = 0.0, 1.0, 2.0, 3.0, 4.0, 5.0
 
 
 class _Candidate(NamedTuple):
@@ -57,20 +58,14 @@ def calibrated_thresholds(
     if not true:
         return LENIENT._replace(face=_LEAST_FLOOR, keep=_LEAST_FLOOR - _KEEPING)
 
-    result = LENIENT._replace(
-        support_weight=_support_weight(true, false),
+    measured = LENIENT._replace(
         usual_support=float(np.median([each.support for each in true])),
         precise_mm=_precise_mm(true),
     )
-    true_odds, false_odds = (
-        np.array([each.log_odds + result.credit(each.support) for each in some])
-        for some in (true, false)
-    )
-    floor = min(_rarely_passed(false_odds, count), np.quantile(true_odds, _MOST_REFUSED))
-    floor = max(float(floor), _LEAST_FLOOR)
-    accepted = [each for each, log_odds in zip(true, true_odds, strict=True) if log_odds > floor]
+    weighings = [_weighed(measured, weight, true, false, count) for weight in _SUPPORT_WEIGHTS]
+    result, accepted = max(weighings, key=lambda weighing: len(weighing[1]))
     on_the_way = _floors_on_the_way(model, accepted or true)
-    return result._replace(on_the_way=on_the_way, face=floor, keep=floor - _KEEPING)
+    return result._replace(on_the_way=on_the_way)
 
 
 def _candidates(model: Model, scene: Scene) -> Iterator[_Candidate]:
@@ -86,14 +81,20 @@ def _is_right(candidate: _Candidate) -> bool:
     return bool(np.linalg.norm(misses_mm, axis=1).mean() < _ON_FACE_MM)
 
 
-def _support_weight(true: list[_Candidate], false: list[_Candidate]) -> float:
-    """What the sub-region search's support is worth, in the verdict's own log odds."""
-    if len(false) < _TAIL:
-        return 0.0
-    evidence = [each[:2] for each in (*true, *false)]
-    fitted = LogisticRegression().fit(evidence, [1] * len(true) + [0] * len(false))
-    per_odds, per_support = fitted.coef_[0]
-    return float(np.clip(per_support / max(per_odds, 0.1), 0, 5))
+def _weighed(
+    given: Thresholds, weight: float, true: list[_Candidate], false: list[_Candidate], scenes: int
+) -> tuple[Thresholds, list[_Candidate]]:
+    """The floors that go with that `weight` for the sub-region search, and the faces that pass."""
+    given = given._replace(support_weight=weight)
+    true_odds, false_odds = (
+        np.array([each.log_odds + given.credit(each.support) for each in some])
+        for some in (true, false)
+    )
+    floor = min(_rarely_passed(false_odds, scenes), np.quantile(true_odds, _MOST_REFUSED))
+    floor = max(float(floor), _LEAST_FLOOR)
+    return given._replace(face=floor, keep=floor - _KEEPING), list(
+        compress(true, true_odds > floor)
+    )
 
 
 def _rarely_passed(false_odds: np.ndarray, scenes: int) -> float:
