@@ -19,7 +19,7 @@ MOST_FACES = 16
 _BANDS = 4
 _MOST_IDLE_FRAMES = 3
 _GLANCES_A_STEP = 6
-_ROUGH_START = 2.0  # in log odds: what a glance may lose by starting far from the nose
+_ROUGH_START = 1.0  # in log odds: what a glance may lose by starting far from the nose
 
 Point = list[float]
 Step = tuple[str, int]  # its name in the budget, and how many candidates it is for

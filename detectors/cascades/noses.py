@@ -1,7 +1,6 @@
 """Nose first: where in a frame the search for a face starts."""
 
 import math
-from functools import cache
 
 import numpy as np
 
@@ -19,9 +18,10 @@ GATE_SHARE = 0.4  # of a nose's score; the rest is its Haar cascade's
 # Time is bounded by rank: of the doubtful candidates, only a few of the best go on.
 SURE_PLACE, FEW_PLACES, MOST_PLACES = 0.7, 4, 40
 SURE_NOSE, FEW_NOSES, MOST_NOSES = 0.7, 2, 20
-CROWD, STRICTER = 300, 0.15  # each doubling of this many bulges raises the gate's floors so much
+CROWD, STRICTER = 130, 0.15  # each doubling of this many bulges raises the gate's floors so much
 
 LEAST_HEAD, MOST_HEADS = 0.55, 4
+HEADS_STRICTER = 0.35  # what is that far behind early on would not reach LEAST_HEAD
 
 
 def find_noses(
@@ -68,32 +68,26 @@ def gate_places(
     spots = nose_bulges(image, sweep, rows)
     # In a crowd of bulges, those that barely pass would be outranked later, so they go early.
     crowding = len(spots) / (CROWD * _share(image, rows)) if len(spots) else 0
-    if crowding > 1:
-        raised = STRICTER * math.log2(crowding) * _evidence(len(gate.floors))
-        gate = Cascade(gate.parts, gate.weights, gate.votes, gate.floors + raised)
-    spots = probes.sift(image, spots, gate)
+    spots = probes.sift(image, spots, gate, STRICTER * math.log2(max(crowding, 1)))
     if not len(spots):
         return spots
     return cluster(probes.to_points(image, spots), 14.0, 18.0, MOST_PLACES)
-
-
-@cache
-def _evidence(length: int) -> np.ndarray:
-    """How far (length,) scores have spread after each weak classifier, from 0 to 1."""
-    return np.sqrt(np.linspace(0, 1, length, dtype=np.float32))
 
 
 def nose_patches(image: RangeImage, places: np.ndarray) -> GradientPatches:
     return cut_patches(image, places, NOSE_CELL_MM, haar.WINDOW_REACH + NOSE_SEARCH_CELLS)
 
 
-def head_places(image: RangeImage, cascades: Cascades, most: int) -> np.ndarray:
+def head_places(
+    image: RangeImage, cascades: Cascades, most: int, stricter: float = 0.0
+) -> np.ndarray:
     """The middles (k, 4), as xyz and score, of the surfaces most like a face, best first."""
-    spots = probes.sift(image, probes.grid(image, cascades.sweep.head_step_mm), cascades.head)
+    spots = probes.grid(image, cascades.sweep.head_step_mm)
+    spots = probes.sift(image, spots, cascades.head, stricter)
     return cluster(probes.to_points(image, spots), 55.0, 120.0, most)
 
 
 def find_heads(image: RangeImage, cascades: Cascades) -> np.ndarray:
     """The middles (k, 3) of the few surfaces that may well be faces, nose or none, best first."""
-    heads = head_places(image, cascades, MOST_HEADS)
+    heads = head_places(image, cascades, MOST_HEADS, HEADS_STRICTER)
     return heads[: _count_from(LEAST_HEAD, heads), :3]

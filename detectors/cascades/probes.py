@@ -73,10 +73,15 @@ def bulge_test(across: tuple[float, float], down: tuple[float, float]) -> Cascad
     return Cascade(parts, weights, votes, np.zeros(2, np.float32))
 
 
-def sift(image: RangeImage, spots: np.ndarray, cascade: Cascade) -> np.ndarray:
-    """The `spots` (n, 4) that pass a cascade of probes, with their scores. Overwrites `spots`."""
+def sift(
+    image: RangeImage, spots: np.ndarray, cascade: Cascade, stricter: float = 0.0
+) -> np.ndarray:
+    """The `spots` (n, 4) that pass a cascade of probes, with their scores. Overwrites `spots`.
+
+    Its last floor is `stricter` by so much, and each earlier one as far as scores have spread.
+    """
     spots = np.ascontiguousarray(spots, np.float32)
-    return spots[: _run_cascade(image, cascade, spots)]
+    return spots[: _run_cascade(image, cascade, float(stricter), spots)]
 
 
 def measure(
@@ -168,13 +173,14 @@ def _grid(
 
 
 @entry
-def _run_cascade(image: RangeImage, cascade: Cascade, spots: np.ndarray) -> int:
+def _run_cascade(image: RangeImage, cascade: Cascade, stricter: float, spots: np.ndarray) -> int:
     """Take all spots through each weak classifier in turn, so that rejection needs no branch."""
     batch, pixels = np.empty((6, _BATCH), np.float32), np.empty((2, 4 * _BATCH), np.int32)
     alive, flat, cells, z_mm = len(spots), spots.reshape(-1), pixels[0], np.empty(4 * _BATCH, f32)
     places = flat.view(np.int64)  # a column and its row, to move as one
     for weak in range(len(cascade.floors)):
-        floor, votes, kept = cascade.floors[weak], cascade.votes[weak].reshape(-1), np.uint64(0)
+        floor = f32(cascade.floors[weak] + stricter * np.sqrt(weak / len(cascade.floors)))
+        votes, kept = cascade.votes[weak].reshape(-1), np.uint64(0)
         parts, weights = cascade.parts[weak].reshape(4, PROBE_SIZE), cascade.weights[weak]
         probes = 4 if weights[1, 0] or weights[1, 1] else 2
         for start in range(0, alive, _BATCH):

@@ -23,8 +23,8 @@ SIMULATED_ERROR_TERMS = 1.0, 2.0
 
 _UNSURE_MM = 4.5  # a known face that has moved so far gets the pose stage twice, as a new one does
 
-_JUDGES = "pose", "detail"
-_HOPELESS, _SURE, _SECOND_CHANCE = -12.0, 7.0, 2.0  # in log odds
+# In log odds: the verdicts between which a small face is judged again, and what that costs it.
+_HOPELESS, _SURE, _SECOND_CHANCE = {"pose": -4.0, "detail": -15.0}, 7.0, 2.0
 _SMALL, _GROWTH = 0.86, 1.25  # as sizes of a head
 
 
@@ -85,7 +85,7 @@ class ShapeFit:
         name = fit.remaining[0]
         after: Fit = getattr(self, name)(image, fit.shape, drift_mm)
         after.remaining = fit.remaining[1:]
-        if _HOPELESS < after.log_odds < _SURE and name in _JUDGES and not self.thresholds.steered:
+        if _HOPELESS.get(name, _SURE) < after.log_odds < _SURE and not self.thresholds.steered:
             after.log_odds = max(
                 after.log_odds, _verdict_if_grown(getattr(self, name), image, after)
             )

@@ -74,11 +74,12 @@ class Stage:
         doubts, values = np.empty((2, len(points)), np.float32), np.empty(width, np.float32)
         shape = Shape(axes, points)
         log_odds = _run(image, self.patches, network, self.rigid, drift_mm, shape, doubts, values)
-        unadapted_mm = points.copy() if self.adaptations else points
-        fit = Fit(shape, (), log_odds, doubts[0], doubts[1], values, unadapted_mm)
+        fit = Fit(shape, (), log_odds, doubts[0], doubts[1], values, points)
         for adaptation in self.adaptations:
             if adaptation.sensor and image.sensor != SENSORS.index(adaptation.sensor):
                 continue
+            if fit.unadapted_mm is points:
+                fit.unadapted_mm = points.copy()
             if isinstance(adaptation, Retraining):
                 points[:] = adaptation.stage(image, start, drift_mm).shape.points
             else:

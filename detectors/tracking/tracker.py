@@ -17,7 +17,7 @@ from depthmark.detectors.tracking.roster import Roster
 from depthmark.detectors.tracking.smoothing import Smoother
 from depthmark.detectors.tracking.track import Track
 
-SEARCH_EVERY_S = 0.12  # so that a newcomer is found within 200 ms
+SEARCH_EVERY_S = 0.15  # so that a newcomer is found within 200 ms
 
 _LONGEST_STEP_S = 0.25  # after a longer gap between frames, someone else may be standing there
 _USUAL_STEP_S = 1 / 30
