@@ -1,6 +1,6 @@
 """Kills, hangs and unplugs the software camera, and times how soon the stream resumes.
 
-python -m depthmark.tools.benchmarks.faults [--count 100]
+python -m depthmark.tools.benchmarks.faults [--count 100] [OPTIONS OF run]
 """
 
 import random
@@ -12,6 +12,7 @@ from pathlib import Path
 
 import typer
 
+from depthmark.tools.benchmarks import main_passing_options_on
 from depthmark.tools.software_camera import SERIAL, Rig
 from depthmark.tools.watched_run import FAULTS, WatchedRun, inject
 
@@ -19,12 +20,12 @@ LIMIT_S = 3.0
 LONGEST_UNPLUGGED_S = 8.0  # beyond one process's search, so that backing off is timed too
 
 
-def faults(count: int = 100, seed: int = 0) -> None:
+def faults(context: typer.Context, count: int = 100, seed: int = 0) -> None:
     rng, resumed_s = random.Random(seed), defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
         rig = Rig(Path(folder))
         rig.add_demo()
-        with WatchedRun(rig.command("run", "realsense")) as run:
+        with WatchedRun(rig.command("run", "realsense", *context.args)) as run:
             for fault in islice(cycle(FAULTS), count):
                 for _ in range(rng.randint(1, 10)):
                     run.record()
@@ -40,4 +41,4 @@ def faults(count: int = 100, seed: int = 0) -> None:
 
 
 if __name__ == "__main__":
-    typer.run(faults)
+    main_passing_options_on(faults)

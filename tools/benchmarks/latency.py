@@ -13,6 +13,7 @@ import numpy as np
 import typer
 
 from depthmark.stream import subscribe
+from depthmark.tools.benchmarks import main_passing_options_on
 from depthmark.tools.software_camera import Rig
 from depthmark.tools.watched_run import WatchedRun
 
@@ -53,7 +54,4 @@ def _row(run: WatchedRun, records: Iterator[Times], seconds: float) -> str:
 
 
 if __name__ == "__main__":
-    app = typer.Typer(add_completion=False)
-    passing_on = {"allow_extra_args": True, "ignore_unknown_options": True}
-    app.command(context_settings=passing_on)(latency)
-    app()
+    main_passing_options_on(latency)

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import typer
 
+from depthmark.tools.benchmarks import main_passing_options_on
 from depthmark.tools.software_camera import Rig
 from depthmark.tools.watched_run import WatchedRun
 
@@ -61,6 +62,4 @@ def _row(records: np.ndarray) -> str:
 
 
 if __name__ == "__main__":
-    app = typer.Typer(add_completion=False)
-    app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(soak)
-    app()
+    main_passing_options_on(soak)
