@@ -113,11 +113,16 @@ def _shortened(stages: Sequence[tuple[int, float]], effort: float) -> list[tuple
     return [(math.ceil(length * min(effort, 1) ** 0.4), loss) for length, loss in stages]
 
 
+def _pool(effort: float) -> int:
+    return round(FEATURES * min(0.35 + 4 * effort, 1))
+
+
 def _probe_stages(
     stages: Sequence[tuple[int, float]], effort: float, rng: np.random.Generator
 ) -> list[CascadeStage]:
     return [
-        CascadeStage(*stage, probe_features(FEATURES, rng)) for stage in _shortened(stages, effort)
+        CascadeStage(*stage, probe_features(_pool(effort), rng))
+        for stage in _shortened(stages, effort)
     ]
 
 
@@ -128,7 +133,9 @@ def _haar_stages(
     first: Sequence[int] = ALL_GRADIENTS,
 ) -> list[CascadeStage]:
     return [
-        CascadeStage(length, loss, haar_features(FEATURES, ALL_GRADIENTS if number else first, rng))
+        CascadeStage(
+            length, loss, haar_features(_pool(effort), ALL_GRADIENTS if number else first, rng)
+        )
         for number, (length, loss) in enumerate(_shortened(stages, effort))
     ]
 

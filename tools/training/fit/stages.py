@@ -33,6 +33,7 @@ _THREADS = 2
 _SHARD = 256
 _RIPPLE, _BLANKED = 0.25, 0.04
 _MININGS = 4
+_SHORTEST_ROUND = 1000  # fewer batches are not worth new scenes
 
 Progress = Callable[[float], None]
 
@@ -82,7 +83,8 @@ def _lesson_after(
     has_face = everything.shown < len(scenes)
     truths = everything[has_face]
     faces = near_noses(truths, face.points, rng)
-    decoys = np.concatenate([np.flatnonzero(~has_face).repeat(4), np.flatnonzero(has_face)[::4]])
+    faceless = ~has_face & (np.arange(len(everything)) % each < 4)  # of which there are plenty
+    decoys = np.concatenate([np.flatnonzero(faceless).repeat(4), np.flatnonzero(has_face)[::4]])
     others = on_bumps(everything[decoys], face.points, rng)
     others += impossible(truths[::7], face.points, rng)
     for number, name in enumerate(NEW_FACE):
@@ -113,13 +115,14 @@ def train_stage(
     rng: np.random.Generator,
     progress: Progress,
 ) -> Stage:
-    """Teach one stage, from as many lessons as its `recipe` has rounds."""
+    """Teach one stage, from a new lesson in each of its rounds."""
     widths = [PATCH_FEATURES, *recipe.widths, outputs_for(len(face.points)).total]
     layers = random_layers(len(recipe.spots) + 1, widths, rng)
     pupil = _Pupil(recipe, face.patches(recipe), layers, len(face.points), rng)
     batches = math.ceil(recipe.batches * effort)
+    rounds = min(recipe.rounds, math.ceil(batches / _SHORTEST_ROUND))
     with ThreadPoolExecutor(_THREADS) as pool:
-        for steps in np.array_split(np.arange(batches), recipe.rounds):
+        for steps in np.array_split(np.arange(batches), rounds):
             for step in pupil.study(new_lesson(), steps, batches, pool):
                 progress((step + 1) / batches)
     return pupil.stage()
