@@ -12,7 +12,7 @@ from depthmark.detectors.surface.fitting import View
 from depthmark.detectors.surface.model import Metric
 from depthmark.detectors.surface.portrait import Portrait
 
-ABRUPT_MM = 1.9  # few people are so alike that their landmarks' distances differ by less
+_ABRUPT_MM = 1.9  # few people are so alike that their landmarks' distances differ by less
 _PER_JUMP = 0.3  # what a millimetre of unforeseen movement counts for
 
 # Squared distances in the metric's units, as they are for real people whom it has not seen. A
@@ -49,6 +49,11 @@ class Identity:
     def sketchy(self) -> bool:
         """Whether it rests on so few views that their noise would cost the person their id."""
         return self._views < _ENOUGH_VIEWS
+
+    @property
+    def abrupt_mm(self) -> float:
+        """The `change_mm` that calls for a view at once. A soft sensor's noise alone makes more."""
+        return _ABRUPT_MM * max(self._blur / _SHARP, 1)
 
     def portrait_for(self, view: View | None) -> Portrait:
         """What is known of the face in the last `view`. In doubt, that is the view alone."""

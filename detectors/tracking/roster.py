@@ -10,7 +10,7 @@ from depthmark.detectors.fit.stage import Fit
 from depthmark.detectors.on_surface import usual_error_mm
 from depthmark.detectors.range_image import RangeImage
 from depthmark.detectors.surface.fitting import View, fit_view
-from depthmark.detectors.tracking.identity import ABRUPT_MM, Identity, change_mm
+from depthmark.detectors.tracking.identity import Identity, change_mm
 from depthmark.detectors.tracking.track import Track
 
 REMEMBER_S = 0.8  # half a second of occlusion, and the frames in which the face is half hidden
@@ -89,7 +89,7 @@ class Roster:
         """It fits the surface if an id depends on that, and otherwise as the budget allows."""
         changed_mm, track.view = change_mm(track.fit, fit, track.drift_mm(elapsed_s)), None
         overdue = time_s - track.viewed_s > _CHECK_OVERDUE_S
-        urgent = changed_mm > ABRUPT_MM or track.identity.doubted or overdue
+        urgent = changed_mm > track.identity.abrupt_mm or track.identity.doubted or overdue
         if not (urgent or self._always_view or track.identity.sketchy):
             return True
         if not self._budget.allows("surface", reporting=len(self.present) + 1, essential=urgent):

@@ -83,9 +83,7 @@ def main(
     if landmarks:
         _compare_discovered(detector.model, head_model, landmarks, round(500 * size))
     _count_faces(detector, head_model, data, round(10_000 * size))
-    followed = tracking.measurements(
-        detector, population, list(sitters.values()), data, round(200 * size)
-    )
+    followed = tracking.measurements(detector, population, list(sitters.values()), data)
     tables.print_table(("Tracking", "Result"), followed)
 
 

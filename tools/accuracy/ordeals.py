@@ -34,7 +34,8 @@ def measurements(folder: Path, detector: Detector, count: int) -> Iterator[tuple
         yield name, "{:.1%} found, {:.2f} mm".format(*softened(sitters, detector, kind, count))
     for declared in (None, "stereo", "time-of-flight"):
         span_mm = span_variation_mm(sitters, detector, declared, max(count // 20, 1))
-        yield f"The eye span from 0.4 to 1.2 m, `sensor` {declared}", f"Varies by {span_mm:.1f} mm"
+        camera = f"`sensor` {declared}" if declared else "no `sensor`"
+        yield f"The eye span from 0.4 to 1.2 m, {camera}", f"Varies by {span_mm:.1f} mm"
     for name, push_mm, sigma_mm in BENDS:
         share = share_followed(sitters, detector, name, push_mm, sigma_mm)
         yield f"{name} pushed {max(push_mm)} mm, sigma {sigma_mm} mm", f"{share:.2f} is reported"

@@ -1,4 +1,4 @@
-"""How well faces are followed: jitter, lag and ids."""
+"""How well faces are followed: jitter, lag and losses."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -22,9 +22,9 @@ Clip = list[tuple[np.ndarray, Camera]]
 
 
 def measurements(
-    detector: Detector, population: Population, scanned: Sequence[Sitter], data: Path, people: int
+    detector: Detector, population: Population, scanned: Sequence[Sitter], data: Path
 ) -> Iterator[tuple[str, str]]:
-    """What was measured, and the result. `people` is the number of trials of each id test."""
+    """What was measured, and the result."""
     rng = np.random.default_rng(11)
     heads = [Sitter.of(population, rng) for _ in range(5)]
 
@@ -67,10 +67,6 @@ def measurements(
         f"{len(kept)}, from {kept[0]} to {kept[-1]}",
     )
 
-    same, other = np.mean([_keeps_id(detector, population, rng) for _ in range(people)], axis=0)
-    yield "The same simulated person keeps the id after 0.5 s", f"{same:.1%} of {people}"
-    yield "Another one in the same place inherits it", f"{other:.1%} of {people}"
-
 
 def _turned(sitter: Sitter, yaw: float, x_mm: float = 0) -> Sitter:
     sin, cos = np.sin(np.radians(yaw)), np.cos(np.radians(yaw))
@@ -86,8 +82,8 @@ def _recorded(folder: Path, rotate: int = 0) -> Clip:
     return [(frame.depth, replace(frame.camera, rotate=rotate)) for frame in frames]
 
 
-def _follow(tracker: Tracker, clip: Clip, start_s: float = 0) -> list[list[Face]]:
-    return [tracker.update(*frame, start_s + i / _FPS) for i, frame in enumerate(clip)]
+def _follow(tracker: Tracker, clip: Clip) -> list[list[Face]]:
+    return [tracker.update(*frame, i / _FPS) for i, frame in enumerate(clip)]
 
 
 def _jitter_mm(
@@ -109,15 +105,3 @@ def _error_mm(results: list[list[Face]], truths: list[Sitter]) -> float:
 
     pairs = list(zip(results, truths, strict=True))[_SETTLING_FRAMES:]
     return float(np.mean([min(error_mm(face, truth) for face in faces) for faces, truth in pairs]))
-
-
-def _keeps_id(detector: Detector, population: Population, rng: np.random.Generator) -> list[bool]:
-    """Whether a person who returns a little turned gets the old id, and whether a stranger does."""
-    first, stranger = Sitter.of(population, rng), Sitter.of(population, rng)
-    before, kept = _film([[_turned(first, rng.normal(0, 10))]] * 6, rng), []
-    for second in (first, stranger):
-        tracker = Tracker(detector)
-        old = _follow(tracker, before)[-1]
-        new = _follow(tracker, _film([[_turned(second, rng.normal(0, 10))]], rng), start_s=0.7)[0]
-        kept.append(bool(old and new) and old[0].id == new[0].id)
-    return kept
