@@ -16,6 +16,8 @@ from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+WHOLE_VECTORS = 16  # a loop over a multiple of this has no slow remainder
+
 # Everything but the promise that there is no NaN or infinity, which users' data would break.
 _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
 _CHECKING = getattr(numba.config, "BOUNDSCHECK", False)

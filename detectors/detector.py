@@ -17,7 +17,7 @@ from depthmark.detectors.fit.model import extended
 from depthmark.detectors.fit.shape import Shape, drawn_to
 from depthmark.detectors.fit.stage import STILL, Fit
 from depthmark.detectors.model import Model, shipped_model
-from depthmark.detectors.on_surface import settled, usual_error_mm
+from depthmark.detectors.on_surface import settled
 from depthmark.detectors.range_image import RangeImage, range_image
 from depthmark.detectors.report import cascade_face, fitted_face
 from depthmark.detectors.search import Search
@@ -144,7 +144,6 @@ class Detector:
             # The rest is a tracker's.
             Smoother(fit.shape)(fit.shape, fit.errors_mm, 1.0)
             change_mm(fit, fit, STILL)
-            usual_error_mm(fit.errors_mm)
             view = fit_view(image, fit, self.surface.fitter)
             if any(self.extras):
                 Portrait(self.surface.metric, view).impose_on(view)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy import float32 as f32
 
 from depthmark.detectors.cascades.cascade import BINS, Cascade, to_bin
-from depthmark.detectors.compiled import entry, helper, kernel, three
+from depthmark.detectors.compiled import WHOLE_VECTORS, entry, helper, kernel, three
 from depthmark.detectors.range_image import RangeImage, pixel_index, read_mm, upright_shape
 
 PROBE_SIZE = 2
@@ -117,7 +117,6 @@ def _unproject(focal: tuple[float, float], centre: tuple[float, float], rows: np
 
 # The kernels hold a batch of spots by column, so that each step is a loop that vectorises.
 _U, _V, _Z, _SCORE, _FIRST, _SECOND = range(6)
-_WHOLE_VECTORS = 16
 
 
 @helper
@@ -188,7 +187,7 @@ def _run_cascade(image: RangeImage, cascade: Cascade, stricter: float, spots: np
             for i in range(count):
                 batch[_U, i], batch[_V, i] = some[4 * i + _U], some[4 * i + _V]
                 batch[_Z, i], batch[_SCORE, i] = some[4 * i + _Z], some[4 * i + _SCORE]
-            padded = count + -count % _WHOLE_VECTORS  # what the padding reads is never used
+            padded = count + -count % WHOLE_VECTORS  # what the padding reads is never used
             for i in range(count, padded):
                 batch[_U, i], batch[_V, i], batch[_Z, i] = -1, -1, 1
             for probe in range(probes):

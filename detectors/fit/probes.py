@@ -34,16 +34,10 @@ class Patches(NamedTuple):
     softness_mm: np.ndarray
     mean_points: np.ndarray
 
-    def features(self, image: RangeImage, shape: Shape) -> np.ndarray:
-        """A row (g + 1, PATCH_FEATURES) for each patch, then the shape's own description."""
-        features = np.empty((len(self.anchors) + 1, PATCH_FEATURES), np.float32)
-        read_features(image, self, shape, features.ravel())
-        return features
-
 
 @kernel
 def read_features(image: RangeImage, patches: Patches, shape: Shape, features: np.ndarray) -> None:
-    """Fill the start of flat `features` with what `Patches.features` returns.
+    """Fill the start of flat `features`: PATCH_FEATURES for each patch, then for the shape.
 
     A probe gives two numbers: its squashed distance to the surface along its normal, and whether it
     is hidden (1) or finds nothing (-1). A hole and a wall behind the head thus look the same.

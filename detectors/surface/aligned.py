@@ -6,7 +6,7 @@ import numpy as np
 from numpy import float32 as f32
 
 from depthmark.calibration import Camera, InputError
-from depthmark.detectors.compiled import entry, helper, three
+from depthmark.detectors.compiled import WHOLE_VECTORS, entry, helper, three
 from depthmark.detectors.face import Crop, Face
 from depthmark.detectors.range_image import RangeImage, range_image, read_mm
 
@@ -16,7 +16,6 @@ FRONT_MM = 12.0
 FRONT_CURVE_MM = 120.0
 MAX_SLOPE = 4.0  # 76 degrees. A steeper step between neighbours is an edge that hides something.
 
-_WHOLE_VECTORS = 16
 _NAN = 0x7E00  # as float16
 _FAR_MM = f32(1e4)  # the z of what nothing covers
 _SLACK = f32(1e-4)  # so that no pixel falls between two triangles
@@ -76,7 +75,7 @@ def _render(
     """Join neighbouring pixels into cells, and draw those from the front into float16 `halves`."""
     (left, top, right, bottom), size = window, len(halves)
     count = max(0, (right - left + step - 1) // step)
-    count += -count % _WHOLE_VECTORS + 1
+    count += -count % WHOLE_VECTORS + 1
     vertices, work = np.empty((2, 4, count), f32), np.empty((5, count), f32)
     pixels, z_mm = np.empty((2, count), np.int32), np.full(size * size, _FAR_MM, f32)
     for line in range((bottom - top + step - 1) // step):

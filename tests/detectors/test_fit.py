@@ -3,7 +3,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from depthmark.calibration import Camera
-from depthmark.detectors.fit.probes import PROBES, Patches
+from depthmark.detectors.fit.probes import PATCH_FEATURES, PROBES, Patches, read_features
 from depthmark.detectors.fit.shape import LEVER_MM, facing_camera
 from depthmark.detectors.range_image import range_image
 from depthmark.tools.training.fit.shapes import Shapes
@@ -18,7 +18,8 @@ def probe_a_wall(wall_mm):
     two = np.array([2], np.float32)
     patches = Patches(np.zeros(1, np.int32), probes, two, two, POINTS)
     image = range_image(np.full((100, 100), wall_mm), Camera(600, 600))
-    features = patches.features(image, facing_camera([0.0, 0.0, 600.0], POINTS))
+    features = np.empty((len(patches.anchors) + 1, PATCH_FEATURES), np.float32)
+    read_features(image, patches, facing_camera([0.0, 0.0, 600.0], POINTS), features.ravel())
     return features[0].reshape(2, PROBES).T
 
 

@@ -1,6 +1,5 @@
 """What the detector proposes for one face, and the views in which a person corrects it."""
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -32,7 +31,7 @@ class Proposal:
         start = model.start_at(nose_mm.tolist())
         fit = model.finish(image, start)
         if not np.linalg.norm(fit.shape.nose_mm - nose_mm) < _STRAYED_MM:
-            fit = replace(fit, shape=model.start_at(nose_mm.tolist()).shape)
+            fit = fit.at(start.shape)
         fit = detector.completed(image, fit, new=False)
         return cls(upright, detector.report(0, fit, image, upright.camera))
 

@@ -7,11 +7,11 @@ import numpy as np
 from scipy.spatial import KDTree
 from trimesh.triangles import closest_point
 
-from depthmark.calibration import Camera
 from depthmark.detectors import Detector, Face, Tracker
 from depthmark.stream.faces import find_faces
 from depthmark.stream.formats import read_frames
 from depthmark.stream.formats.mesh import read_mesh
+from depthmark.tools.accuracy.ordeals import ALIGNED_CAMERA
 from depthmark.tools.accuracy.trials import VGA
 from depthmark.tools.simulation.sensors import soft_stereo
 from depthmark.tools.simulation.studio import Sitter, photograph
@@ -19,7 +19,6 @@ from depthmark.tools.simulation.surface import Surface
 
 INNER_MM = 60.0  # from the nose tip, seen from the front: the eyes, brows, nose, cheeks and mouth
 
-_CAMERA = Camera(fx=920, fy=920)
 _FRAMES = 30
 _NEARBY_TRIANGLES = 24
 
@@ -75,10 +74,10 @@ def _soft_trial(
 ) -> tuple[float, int]:
     """The error and id in the last of some `frames`, in which the head turns from the far side."""
     nose_mm, angles = (0, 0, rng.uniform(600, 900)), rng.uniform(-1, 1, 3) * (40, 15, 10)
-    sensor = soft_stereo(rng.uniform(4, 7), nose_mm[2] / _CAMERA.fx)
+    sensor = soft_stereo(rng.uniform(4, 7), nose_mm[2] / ALIGNED_CAMERA.fx)
     tracker, start = Tracker(detector), np.array([-40 * np.sign(angles[0]), 0, 0])
     for number, posture in enumerate(np.linspace(angles, start, frames)[::-1]):
         posed = scan.sitter.posed(nose_mm, posture)
-        depth = photograph([posed], sensor, _CAMERA, VGA, rng)
-        faces = tracker.update(depth, _CAMERA, number / _FRAMES)
+        depth = photograph([posed], sensor, ALIGNED_CAMERA, VGA, rng)
+        faces = tracker.update(depth, ALIGNED_CAMERA, number / _FRAMES)
     return (scan.error_mm(faces[0], posed.surface), faces[0].id) if faces else (np.nan, 0)

@@ -10,13 +10,13 @@ from sklearn.preprocessing import normalize
 
 from depthmark.calibration import Camera
 from depthmark.detectors import Detector, Tracker
+from depthmark.tools.accuracy.surface.expressions import SENSORS
 from depthmark.tools.accuracy.surface.sightings import Group, Sightings
 from depthmark.tools.training.surface.sittings import Studio
 
 _ENROLLED, _FUSED = 3, 5
 _RARELY = 0.001
 _PLACE_MM = 870.0
-_PROBING = ("laser", "time-of-flight", "stereo", "soft stereo")
 
 
 def rates(likenesses: np.ndarray, genuine: np.ndarray) -> list[str]:
@@ -111,7 +111,7 @@ def simulated_rates(
 ) -> Iterator[list[str]]:
     """A laser scan is enrolled. Each view has any pose, expression, hair and glasses."""
     rng = np.random.default_rng(seed)
-    kinds = ["laser", *_PROBING]
+    kinds = ["laser", *SENSORS]
     signatures = np.full((len(kinds), people, detector.surface.metric.embedding.shape[1]), np.nan)
     for number in range(people):
         person = studio.population.person(rng, variety=0)
@@ -120,7 +120,7 @@ def simulated_rates(
             for face in detector.detect(sitting.depth, sitting.camera)[:1]:
                 signatures[row, number] = face.signature
     gallery, enrolled = signatures[0], np.isfinite(signatures[0, :, 0])
-    for kind, probes in zip(_PROBING, signatures[1:], strict=True):
+    for kind, probes in zip(SENSORS, signatures[1:], strict=True):
         found = enrolled & np.isfinite(probes[:, 0])
         likenesses, genuine = probes[found] @ gallery[enrolled].T, np.eye(people, dtype=bool)
         yield [kind, str(found.sum()), *rates(likenesses, genuine[found][:, enrolled])]
@@ -131,7 +131,7 @@ def simulated_ids(
 ) -> Iterator[list[str]]:
     """As `kept_ids` after 0.5 s and three frames. The stranger has the same hair and glasses."""
     rng = np.random.default_rng(seed)
-    for kind in _PROBING:
+    for kind in SENSORS:
         kept: tuple[list[bool], list[bool]] = [], []
         for occasion in range(seed, seed + trials):
             people = [studio.population.person(rng, variety=0) for _ in range(2)]

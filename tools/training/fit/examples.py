@@ -73,7 +73,7 @@ class Examples:
             yield RangeImage(self.pictures[shown], fx, fy, cx, cy, unit_mm, sensor=int(sensor))
 
     def features(self, patches: Patches) -> np.ndarray:
-        """Each example's `Patches.features` (k, g + 1, PATCH_FEATURES)."""
+        """Each example's `read_features` (k, g + 1, PATCH_FEATURES)."""
         features = np.empty((len(self), len(patches.anchors) + 1, PATCH_FEATURES), np.float32)
         seen, shapes = (
             (self.pictures, self.shown, self.lenses),
